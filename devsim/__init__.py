@@ -1,0 +1,45 @@
+"""devsim: from a device's equations to a spiking network that learns.
+
+Names load on first use, so that `import devsim` brings in neither PyTorch nor Numba.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "DevsimError": "errors",
+    "DevsimWarning": "errors",
+    "Profile": "physics.profile",
+    "load_profile": "physics.profile",
+    "Neurons": "nn.neurons",
+    "Repeat": "nn.time",
+    "Rate": "nn.time",
+    "PerStep": "nn.time",
+    "carry": "nn.carry",
+    "initialize": "nn.initialize",
+    "surrogate": "nn.surrogate",
+    "encode": "nn.encode",
+    "data": "learn.data",
+    "MultiHead": "learn.networks",
+    "Trainer": "learn.trainer",
+    "Hook": "learn.trainer",
+    "EWC": "learn.ewc",
+    "Monitor": "learn.monitor",
+}
+__all__ = [*_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'devsim' has no attribute {name!r}")
+    home = importlib.import_module(f"devsim.{_HOMES[name]}")
+    globals()[name] = getattr(home, name, home)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, "__version__"])

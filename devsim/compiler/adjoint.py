@@ -1,0 +1,116 @@
+"""Reverse-mode differentiation of an expression graph.
+
+One extra operation, `override`, has one value and other slopes. It states every departure
+from plain calculus (surrogates, resets, untaken branches), so that `adjoint` here and autograd in
+the reference backend differentiate the same graph independently.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from devsim.physics.expression import CONDITIONS, FALSE, ONE, TRUE, ZERO, Node, apply, in_order, rebuild, where
+
+_LINEAR = ("add", "sub", "neg", "where", "override", "guard")
+
+
+def override(value: Node, *slopes: tuple[Node, Node]) -> Node:
+    """Return `value`, whose gradient goes only to the given (operand, slope) pairs."""
+    pairs = [item for operand, slope in slopes if not operand.is_constant for item in (operand, slope)]
+    return Node("override", (value, *pairs)) if pairs or value.args else value
+
+
+def plain(roots: Sequence[Node]) -> list[Node]:
+    """Return the values alone, without what only steers gradients."""
+    return rebuild(roots, lambda node, args: args[0] if node.op in ("override", "guard") else None)
+
+
+def _carrying(node: Node) -> range:
+    """Return the positions of the operands that a gradient reaches."""
+    if node.op in CONDITIONS or node.op == "round":
+        return range(0)
+    if node.op == "override":
+        return range(1, len(node.args), 2)
+    return range(1) if node.op == "guard" else range(1 if node.op == "where" else 0, len(node.args))
+
+
+def guard_untaken(roots: Sequence[Node]) -> list[Node]:
+    """Cut the gradient inside each branch of `where` when it is untaken: 0 times NaN is not 0."""
+    order = in_order(roots)
+    values = dict(zip(order, plain(order), strict=True))
+    needed = dict.fromkeys(roots, TRUE)  # when a node's gradient counts
+    for node in reversed(order):
+        for position in _carrying(node) if node in needed else ():
+            when = needed[node]
+            if node.op == "where":
+                when &= values[node.args[0]] if position == 1 else ~values[node.args[0]]
+            needed[node.args[position]] = needed.get(node.args[position], FALSE) | when
+
+    def rule(node: Node, args: list[Node]) -> Node | None:
+        if node.op in _LINEAR or not _carrying(node) or needed.get(node, TRUE) is TRUE:
+            return None
+        return Node(node.op, [arg if arg.is_constant else Node("guard", (arg, needed[node])) for arg in args])
+
+    return rebuild(roots, rule)
+
+
+def adjoint(seeds: Sequence[tuple[Node, Node]]) -> Mapping[str, Node]:
+    """Given (output, its gradient) pairs, return the gradient of each symbol that has one."""
+    gradients: dict[Node, Node] = {}
+    for output, gradient in seeds:
+        gradients[output] = gradients.get(output, ZERO) + gradient
+    for node in reversed(in_order(output for output, _ in seeds)):
+        for position in _carrying(node) if node in gradients else ():
+            operand = node.args[position]
+            gradients[operand] = gradients.get(operand, ZERO) + _pull(node, position, gradients[node])
+    leaves = [node for node in gradients if node.op == "symbol"]
+    return dict(zip((leaf.value for leaf in leaves), plain([gradients[leaf] for leaf in leaves]), strict=True))
+
+
+def derivative(root: Node, name: str) -> Node:
+    return adjoint([(guard_untaken([root])[0], ONE)]).get(name, ZERO)
+
+
+def _pull(node: Node, position: int, gradient: Node) -> Node:
+    """Return the share of `node`'s gradient that goes to one operand."""
+    a, b = node.args[0], node.args[-1]
+    match node.op, position:
+        case ("add", _) | ("sub", 0):
+            return gradient
+        case ("neg", _) | ("sub", 1):
+            return -gradient
+        case "mul", _:
+            return gradient * node.args[1 - position]
+        case "div", 0:
+            return gradient / b
+        case "div", 1:
+            return -(gradient * node / b)
+        case "pow", 0:
+            return where(apply("eq", b, 0), 0, gradient * b * apply("pow", a, b - 1))
+        case "pow", 1:
+            return where(apply("eq", a, 0), 0, gradient * node * apply("log", a))
+        case "exp", _:
+            return gradient * node
+        case "log", _:
+            return gradient / a
+        case "sqrt", _:
+            return gradient / (2 * node)
+        case "tanh", _:
+            return gradient * (1 - node * node)
+        case "atanh", _:
+            return gradient / (1 - a * a)
+        case "atan", _:
+            return gradient / (1 + a * a)
+        case "sin", _:
+            return gradient * apply("cos", a)
+        case "cos", _:
+            return -(gradient * apply("sin", a))
+        case "abs", _:
+            return where(apply("gt", a, 0), gradient, where(apply("lt", a, 0), -gradient, 0))
+        case "where", _:
+            return where(a, gradient, 0) if position == 1 else where(a, 0, gradient)
+        case "guard", _:
+            return where(b, gradient, 0)
+        case "override", _:
+            return gradient * node.args[position + 1]
+    raise AssertionError(f"no derivative for {node.op}")

@@ -1,0 +1,145 @@
+"""One fixed step of a model: integrate, test every event, apply those that hold."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from devsim.compiler.adjoint import override, plain
+from devsim.compiler.algebra import collect, expand_powers, linear_factor, relative_growth, tabulate
+from devsim.physics.expression import ONE, ZERO, Node, apply, in_order, number, substitute, symbol, where
+from devsim.physics.model import SPIKE, Event, Model
+
+# A user's names never start with "_", so these cannot collide.
+INPUT = "_input"  # the network's input, a plain number
+STEP, INPUT_SCALE, INPUT_OFFSET = "_step", "_input_scale", "_input_offset"
+SHARPNESS, WIDTH = "_sharpness", "_width"  # of the surrogate; a width of 0 stands for the default
+
+RESET_GRADIENTS = ("surrogate", "detach", "smooth")
+_ALWAYS_FINITE = ("symbol", "number", "add", "sub", "mul", "neg", "abs", "min", "max")
+
+
+@dataclass(frozen=True)
+class SpikeShape:
+    """A smooth step from 0 to 1 and its slope, as expressions of the symbol "x"."""
+
+    step: Node | None
+    slope: Node
+
+
+@dataclass(frozen=True)
+class Step:
+    """Expressions of `INPUT`, the states before the step, parameters and the settings above.
+
+    Timers and edge memories are states too; their names start with "_".
+    """
+
+    start: dict[str, Node]
+    after: dict[str, Node]
+    spike: Node
+    smooth_states: tuple[str, ...]  # those that carry a gradient
+
+
+def derive_step(model: Model, integrator: str, shape: SpikeShape | None = None, reset_grad: str = "detach") -> Step:
+    """Derive the step. Without `shape` the spike has no gradient."""
+    return _StepBuilder(model).build(integrator, shape, reset_grad)
+
+
+class _StepBuilder:
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.smooth = tuple(name for name, state in model.states.items() if not state.values)
+        self.start = {name: model.inline(state.start) for name, state in model.states.items()}
+        self.now = {name: symbol(name) for name in model.states}
+        self.memory: dict[str, Node] = {}
+
+    def build(self, integrator: str, shape: SpikeShape | None, reset_grad: str) -> Step:
+        model = self.model
+        for name, rate in model.derivatives.items():
+            change = self.change(name, expand_powers(model.inline(rate)), integrator)
+            # Euler reads only the old states; the exponential step sees those already advanced.
+            change = substitute(change, self.now) if integrator == "exponential" else change
+            self.now[name] = symbol(name) + change
+
+        armed = {name: self.armed(name, event) for name, event in model.events.items()}
+        fired: dict[str, Node] = {}
+        for name, event in model.events.items():
+            due = self.timer(name, event, fired) if event.trigger == "after" else self.value(event.condition)
+            fired[name] = due & armed[name]
+
+        spike, softened = ZERO, None
+        if SPIKE in model.events:
+            spike, softened = self.spike(fired[SPIKE], armed[SPIKE], shape)
+        for name, event in model.events.items():
+            mode = reset_grad if name == SPIKE and shape else "detach"
+            self.apply_event(event, fired[name], mode, spike, softened)
+
+        for name, event in model.events.items():
+            if event.trigger == "crosses":
+                self.start[f"_{name}_past"] = where(model.at_rest(event.condition), 1, 0)
+                self.memory[f"_{name}_past"] = where(self.value(event.condition), 1, 0)
+        after = {name: self.now[name] if name in self.smooth else override(self.now[name]) for name in self.now}
+        after |= {name: override(value) for name, value in self.memory.items()}
+        return Step({name: self.start[name] for name in after}, after, self.marking_nan(spike), self.smooth)
+
+    def tidy(self, expression: Node) -> Node:
+        drive = symbol(INPUT_OFFSET) + symbol(INPUT_SCALE) * symbol(INPUT)
+        expression = expand_powers(substitute(self.model.inline(expression), {self.model.input: drive}))
+        varying = (INPUT, *self.smooth)
+        return tabulate(collect(expression, varying), self.model, varying)
+
+    def value(self, expression: Node) -> Node:
+        return substitute(self.tidy(expression), self.now)
+
+    def change(self, state: str, rate: Node, integrator: str) -> Node:
+        span = symbol(STEP)
+        if integrator == "exponential":
+            span = span * relative_growth(linear_factor(rate, state) * span)
+        return self.tidy(rate * span)
+
+    def armed(self, name: str, event: Event) -> Node:
+        gate = self.value(event.gate)
+        return gate & apply("eq", symbol(f"_{name}_past"), 0) if event.trigger == "crosses" else gate
+
+    def timer(self, name: str, event: Event, fired: dict[str, Node]) -> Node:
+        """Count the delay down in whole steps, and return when it is over. A new trigger restarts it."""
+        delay, left, triggered = self.model.inline(event.delay), symbol(f"_{name}_timer"), fired[event.source]
+        steps = where(apply("gt", delay, 0), apply("max", apply("round", delay / symbol(STEP)), 1), 0)
+        self.start[left.value] = ZERO
+        self.memory[left.value] = where(triggered, steps, where(apply("gt", left, 0), left - 1, 0))
+        return (triggered & apply("eq", steps, 0)) | (~triggered & apply("eq", left, 1))
+
+    def spike(self, fired: Node, armed: Node, shape: SpikeShape | None) -> tuple[Node, Node | None]:
+        """Return the spike, 0 or 1 with the surrogate's slope, and the surrogate's own value."""
+        self.margin = self.value(self.model.spike_margin())
+        if shape is None:
+            return where(fired, 1, 0), None
+        resting = apply("abs", self.model.at_rest(self.model.spike_margin()))
+        steepness = symbol(SHARPNESS) / where(apply("gt", symbol(WIDTH), 0), symbol(WIDTH), resting)
+        at_margin = {"x": self.margin * steepness}
+        slope = where(armed, substitute(shape.slope, at_margin) * steepness, 0)
+        softened = shape.step and where(armed, substitute(shape.step, at_margin), 0)
+        return override(where(fired, 1, 0), (self.margin, slope)), softened
+
+    def apply_event(self, event: Event, fired: Node, reset_grad: str, spike: Node, softened: Node | None) -> None:
+        before = dict(self.now)
+        for name, expression in self.model.after_event(event).items():
+            old, new = before[name], substitute(self.tidy(expression), before)
+            jumped = where(fired, new, old)
+            if reset_grad != "detach" and name in self.smooth:
+                # The new value enters the gradient even when it is not taken, and may be undefined then.
+                if any(node.op not in _ALWAYS_FINITE for node in in_order([expression])):
+                    new = where(apply("lt", apply("abs", new), math.inf), new, old)
+                paths = [(jumped, ONE)]
+                if reset_grad == "smooth" and softened:
+                    paths = [(new, softened), (old, 1 - softened)]
+                jumped = override(jumped, *paths, (spike, new - old))
+            self.now[name] = jumped
+
+    def marking_nan(self, spike: Node) -> Node:
+        """Make the output NaN when the input or the state is: a comparison would read it as silence."""
+        if SPIKE not in self.model.events:
+            return spike
+        [margin], given = plain([self.margin]), symbol(INPUT)
+        broken = apply("ne", margin, margin) | apply("ne", given, given)
+        return override(where(broken, number(math.nan), spike), (spike, ONE))

@@ -1,0 +1,59 @@
+"""The seam between layers and backends."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from devsim.compiler.program import Program
+from devsim.engine import reference
+from devsim.engine.backends import choose_backend
+from devsim.engine.operators import PROGRAMS, working_dtype
+
+
+class Engine:
+    """Runs one program. It holds no tensors, so layers share it."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.key = program.key
+        PROGRAMS.setdefault(self.key, program)
+        self._step = reference.step_function(program)
+        arguments = tuple(f"p{i}" for i in range(len(program.inputs)))
+        self._coefficients = reference.torch_function(arguments, program.coefficients)
+
+    def coefficients(self, values: Sequence[Tensor], like: Tensor) -> Tensor:
+        """Return [K] or [K, *N], given a float64 tensor in SI for each of `program.inputs`."""
+        return torch.stack(torch.broadcast_tensors(*self._coefficients(like, *values)))
+
+    def start(self, coefficients: Tensor, like: Tensor) -> list[Tensor]:
+        """Return each state at rest, shaped and placed like one step of input."""
+        return [coefficients[k].to(like.device, working_dtype(like.dtype)).expand_as(like) for k in self.program.start]
+
+    def backend_for(self, wanted: str, x: Tensor, coefficients: Tensor) -> str:
+        # torch.func needs operations that it can batch, and an empty tensor needs no kernel.
+        if x.numel() == 0 or x.is_meta or (wanted == "auto" and torch._C._are_functorch_transforms_active()):
+            return "reference"
+        return choose_backend(wanted, self.key, working_dtype(x.dtype), coefficients.ndim > 1, x.device)
+
+    def scan(
+        self, backend: str, x: Tensor, coefficients: Tensor, first: Tensor | None, steps: int, keep: bool
+    ) -> tuple[Tensor, Tensor]:
+        """Run `steps` steps; shapes are as in `devsim.engine.operators`, but coefficients may broadcast."""
+        backend = self.backend_for(backend, x, coefficients)
+        if backend == "reference":
+            return self._reference(x, coefficients, first, steps)
+        if coefficients.ndim > 1:
+            coefficients = coefficients.expand(-1, *x.shape[x.ndim - coefficients.ndim + 1 :])
+        return torch.ops.devsim.scan(x, coefficients.to(x.device), first, self.key, backend, steps, keep)
+
+    def _reference(self, x: Tensor, coefficients: Tensor, first: Tensor | None, steps: int) -> tuple[Tensor, Tensor]:
+        dtype = working_dtype(x.dtype)
+        inputs = x.to(dtype).expand(steps, *x.shape[1:]).unbind()
+        states = self.start(coefficients, x[0]) if first is None else first.unbind()
+        states = [state if i in self.program.smooth else state.detach() for i, state in enumerate(states)]
+        rounded = coefficients.to(dtype).to(x.device).unbind()
+        spikes, last = reference.scan(self._step, self.program.substeps, inputs, rounded, states)
+        return spikes.to(x.dtype), last

@@ -1,0 +1,1 @@
+"""PyTorch layers of device neurons, and what goes around them."""

@@ -1,0 +1,216 @@
+"""The physical values of a layer's neurons, and the kernel coefficients that follow from them."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from devsim.compiler import step as symbols
+from devsim.compiler.adjoint import plain
+from devsim.compiler.algebra import expand_extrema
+from devsim.compiler.probe import input_mapping
+from devsim.compiler.program import Program, compile_program
+from devsim.compiler.step_size import check_stable, coarse_step_advice, decay_rates
+from devsim.engine.reference import TorchFunction, torch_function
+from devsim.engine.scan import Engine
+from devsim.errors import DevsimError, check_choice, warn_once
+from devsim.nn.ranges import ranges_of
+from devsim.nn.surrogate import Surrogate
+from devsim.nn.values import Shape, read_value
+from devsim.physics.expression import TRUE, Node, apply, evaluate, substitute, symbol
+from devsim.physics.field import Field
+from devsim.physics.model import SPIKE
+from devsim.physics.profile import Profile
+
+_DERIVED = ("_engine", "_is_valid")
+
+
+@functools.lru_cache(maxsize=256)
+def _engine_for(program: Program) -> Engine:
+    return Engine(program)
+
+
+class Circuit(nn.Module):
+    """Values stay float64 under `.half()` and `.float()`, which would turn 1 nF into 0.
+
+    The state dict holds `given.<name>` (SI) for the values that were passed in or are learned,
+    and `shift.<name>` for what the optimiser has done to the learned ones.
+    """
+
+    def __init__(
+        self,
+        profile: Profile,
+        shape: Shape | None,
+        given: Mapping[str, Any],
+        learn: Sequence[str],
+        surrogate: Surrogate,
+        reset_grad: str,
+    ) -> None:
+        super().__init__()
+        model = profile.model
+        if SPIKE not in model.events:
+            raise DevsimError(f"Neurons: model {model.name!r} never fires. Give it an event named 'spike'.")
+        if profile.dt is None:
+            raise DevsimError(f"Neurons: profile {profile.name!r} has no time step. Add a line such as 'dt: 1 us'.")
+        for where, names in (("parameters", given), ("learn", learn)):
+            for name in names:
+                check_choice(f"Neurons({where})", name, model.parameters)
+        self.profile, self.surrogate, self.reset_grad = profile, surrogate, reset_grad
+        self.names = list(model.parameters)
+        self.learned = [name for name in self.names if name in learn]
+        self.stored = [name for name in self.names if name in given or name in learn]
+        self.ranges = ranges_of(model, self.learned, profile.parameters)
+
+        # Positions, not names, key the tensors: a parameter may be called "training" or "type".
+        for index, (name, parameter) in enumerate(model.parameters.items()):
+            value = read_value(name, given.get(name, profile.parameters[name]), parameter, shape)
+            self.register_buffer(f"value_{index}", value, persistent=False)
+        start = self.starting_values()
+        try:
+            self.shape = shape or tuple(torch.broadcast_shapes(*(value.shape for value in start.values())))
+        except RuntimeError:
+            shapes = {name: list(value.shape) for name, value in start.items() if value.ndim}
+            raise DevsimError(f"Neurons(parameters): got shapes {shapes}. Give one value for each neuron.") from None
+        self.shift = nn.Module()
+        for name in self.learned:
+            self.shift._parameters[name] = nn.Parameter(torch.zeros(shape or start[name].shape))
+
+        self.input_scale, self.input_offset = input_mapping(profile)
+        self.settings = {
+            symbols.STEP: profile.dt / profile.substeps,
+            symbols.INPUT_SCALE: self.input_scale,
+            symbols.INPUT_OFFSET: self.input_offset,
+            symbols.SHARPNESS: surrogate.alpha,
+            symbols.WIDTH: self._surrogate_width(),
+        }
+        self._build()
+        self.register_buffer("fixed_coefficients", None, persistent=False)
+        self._refresh()
+        if advice := coarse_step_advice(profile, _as_numpy(start)):
+            warn_once(advice)
+
+    def _surrogate_width(self) -> float:
+        if self.surrogate.scale is None:
+            return 0.0
+        scale = Field.of(self.surrogate.scale, type(self.surrogate).__name__, "scale")
+        return scale.quantity(self.profile.model.spike_unit, positive=True)
+
+    def _build(self) -> None:
+        profile = self.profile
+        shape = self.surrogate.shape()
+        if self.reset_grad == "smooth" and shape.step is None:
+            raise DevsimError("Neurons: reset_grad='smooth' needs the surrogate's step. Pass Custom(step=...).")
+        self._engine = _engine_for(compile_program(profile.model, profile.integrator, profile.substeps, shape, self.reset_grad))
+        self._is_valid = self._validity() if self.learned else None
+
+    def _validity(self) -> TorchFunction:
+        """Return the test for what the ranges cannot promise: compound requirements, and a stable step."""
+        model = self.profile.model
+        conditions = [model.inline(requirement) for requirement in model.requirements]
+        if self.profile.integrator == "euler":
+            conditions += [apply("le", rate * self.settings[symbols.STEP], 2) for rate in decay_rates(model)]
+        names = {name: symbol(f"p{i}") for i, name in enumerate(self.names)}
+        whole = substitute(functools.reduce(Node.__and__, conditions, TRUE), names)
+        return torch_function(tuple(node.value for node in names.values()), tuple(plain(expand_extrema([whole], ()))))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name not in _DERIVED}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._build()
+
+    @property
+    def engine(self) -> Engine:
+        return self._engine
+
+    def starting_values(self) -> dict[str, Tensor]:
+        return {name: getattr(self, f"value_{index}") for index, name in enumerate(self.names)}
+
+    def values(self) -> dict[str, Tensor]:
+        """Return every parameter as it is now, in SI and float64."""
+        start = self.starting_values()
+        now = dict(start)
+        for name in self.learned:
+            shift = self.shift._parameters[name]
+            assert shift is not None
+            now[name] = self.ranges[name].move(name, shift.to(start[name].device).double(), start, now)
+        return now
+
+    def coefficients(self) -> Tensor:
+        if self._is_valid is None:
+            return self.fixed_coefficients
+        values = self.values()
+        coefficients = self._coefficients_of(values)
+        [valid] = self._is_valid(coefficients, *[value.detach() for value in values.values()])
+        if coefficients.device.type != "cpu" or torch.compiler.is_compiling():
+            # Raising would wait for the device, so the spikes become NaN instead.
+            return torch.where(valid.all(), coefficients, torch.nan)
+        if not valid.all():
+            self._check(values, "Neurons, as learned")
+        return coefficients
+
+    def _coefficients_of(self, values: Mapping[str, Tensor]) -> Tensor:
+        like = self.fixed_coefficients
+        inputs = self._engine.program.inputs
+        arguments = [values[name] if name in values else like.new_full((), self.settings[name]) for name in inputs]
+        return self._engine.coefficients(arguments, like)
+
+    def _check(self, values: Mapping[str, Tensor], where: str) -> None:
+        model, arrays = self.profile.model, _as_numpy(values)
+        for name, parameter in model.parameters.items():
+            with Field(None, where, name).blame():
+                parameter.check(arrays[name])
+        with Field(None, where).blame():
+            model.check_requirements(arrays)
+            check_stable(self.profile, arrays)
+
+    def _refresh(self) -> None:
+        start = self.starting_values()
+        self._check(start, "Neurons")
+        resting = evaluate(self.profile.model.at_rest(self.profile.model.spike_margin()), _as_numpy(start))
+        if not self.settings[symbols.WIDTH] and not torch.as_tensor(resting).all():
+            raise DevsimError("Neurons: at rest the neuron sits on its threshold. Give the surrogate a scale=.")
+        for name, limits in self.ranges.items():
+            if any(edge is not None and (edge == start[name]).any() for edge in limits.edges(start, start[name])):
+                raise DevsimError(f"Neurons(learn): {name} starts on its bound and could not move. Start it inside.")
+        self.fixed_coefficients: Tensor = next(iter(start.values()), torch.zeros((), dtype=torch.float64))
+        self.fixed_coefficients = self._coefficients_of(start)
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Circuit:
+        exact = dict(self._buffers)
+        self._buffers.clear()
+        device = fn(torch.zeros(0, device=getattr(exact["fixed_coefficients"], "device", None))).device
+        device = torch.device("cpu") if device.type == "mps" else device  # it has no float64
+        self._buffers.update({name: None if value is None else value.to(device) for name, value in exact.items()})
+        if recurse:
+            self.shift._apply(fn)
+        return self
+
+    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
+        start = self.starting_values()
+        destination.update({f"{prefix}given.{name}": start[name] for name in self.stored})
+
+    def _load_from_state_dict(  # type: ignore[override]
+        self, source: dict[str, Any], prefix: str, _: Any, strict: bool, missing: list[str], unexpected: list[str], errors: list[str]
+    ) -> None:
+        start = self.starting_values()
+        known = {f"{prefix}given.{name}": name for name in self.stored}
+        missing += [key for key in known if key not in source]
+        ours = (key for key in source if key.startswith(prefix) and not key.startswith(f"{prefix}shift."))
+        unexpected += [key for key in ours if key not in known]
+        for key, name in known.items():
+            if key in source and source[key].shape != start[name].shape:
+                errors.append(f"{key}: got shape {list(source[key].shape)}, expected {list(start[name].shape)}.")
+            elif key in source:
+                setattr(self, f"value_{self.names.index(name)}", source[key].detach().to(start[name], copy=True))
+        if known:
+            self._refresh()
+
+
+def _as_numpy(values: Mapping[str, Tensor]) -> dict[str, Any]:
+    return {name: value.detach().cpu().numpy() for name, value in values.items()}

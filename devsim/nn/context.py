@@ -1,0 +1,131 @@
+"""What surrounds a forward pass on this thread: carried state, observers, and which pass it is.
+
+It lives here and not in the layers, so that they stay stateless and can be copied at any time.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from torch import nn
+
+
+class _Context(threading.local):
+    def __init__(self) -> None:
+        self.streams: tuple[Any, ...] = ()  # open `carry` blocks, innermost last
+        self.observers: tuple[Any, ...] = ()  # open monitors
+        self.passes: tuple[Passes, ...] = ()
+
+
+context = _Context()
+
+
+@contextmanager
+def using(**changes: Any) -> Iterator[None]:
+    """Set attributes of `context` for the length of a block."""
+    before = {name: getattr(context, name) for name in changes}
+    vars(context).update(changes)
+    try:
+        yield
+    finally:
+        vars(context).update(before)
+
+
+@contextmanager
+def joining(name: str, member: object) -> Iterator[None]:
+    """Add `member` to one of the context's tuples. Blocks may end in any order."""
+    setattr(context, name, (*getattr(context, name), member))
+    try:
+        yield
+    finally:
+        setattr(context, name, tuple(other for other in getattr(context, name) if other is not member))
+
+
+class TimeLayer(nn.Module):
+    """A layer that knows about the time axis, and so about `carry`."""
+
+    def stream(self) -> Any:
+        """Return the innermost open `carry` block that holds this layer, or None."""
+        for stream in context.streams[::-1]:
+            if self in stream.passes.members:
+                return stream
+        return None
+
+    def single_step(self) -> bool:
+        stream = self.stream()
+        return stream is not None and stream.single_step
+
+
+class Passes:
+    """Counts a network's forward passes, and each layer's uses within one.
+
+    A pass is an outermost call of the network or of any module in it.
+    """
+
+    def __init__(self, net: nn.Module) -> None:
+        self.members = set(net.modules())
+        self.count = self.depth = 0
+        self._uses: Counter[nn.Module] = Counter()
+
+    def use(self, layer: nn.Module) -> int:
+        """Return how often `layer` has already run in this pass."""
+        if self.depth == 0:
+            self.begin()
+        self._uses[layer] += 1
+        return self._uses[layer] - 1
+
+    def begin(self) -> None:
+        self.count += 1
+        self._uses.clear()
+
+    @contextmanager
+    def counting(self) -> Iterator[None]:
+        parents = [m for m in self.members if any(isinstance(c, TimeLayer) and c is not m for c in m.modules())]
+        with _hooked(parents), joining("passes", self):
+            yield
+
+
+_hook_lock = threading.Lock()
+_hooks: dict[nn.Module, tuple[int, list[Any]]] = {}
+
+
+@contextmanager
+def _hooked(modules: list[nn.Module]) -> Iterator[None]:
+    """Keep one pair of hooks on each module, however many blocks and threads watch it."""
+    with _hook_lock:
+        for module in modules:
+            users, handles = _hooks.get(module) or (0, [])
+            handles = handles or [
+                module.register_forward_pre_hook(_entered, prepend=True),
+                module.register_forward_hook(_left, always_call=True),
+            ]
+            _hooks[module] = users + 1, handles
+    try:
+        yield
+    finally:
+        with _hook_lock:
+            for module in modules:
+                users, handles = _hooks.pop(module)
+                if users > 1:
+                    _hooks[module] = users - 1, handles
+                else:
+                    for handle in handles:
+                        handle.remove()
+
+
+def _entered(module: nn.Module, _: Any) -> None:
+    for passes in context.passes:
+        if module in passes.members:
+            if passes.depth == 0:
+                passes.begin()
+            passes.depth += 1
+
+
+def _left(module: nn.Module, *_: Any) -> None:
+    for passes in context.passes:
+        if module in passes.members:
+            passes.depth = max(passes.depth - 1, 0)

@@ -1,0 +1,188 @@
+"""A layer of device neurons."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from devsim.compiler.step import RESET_GRADIENTS
+from devsim.engine.backends import BACKENDS
+from devsim.engine.operators import working_dtype
+from devsim.errors import DevsimError, check_choice, quote, warn_once
+from devsim.nn.circuit import Circuit
+from devsim.nn.context import TimeLayer, context
+from devsim.nn.surrogate import Sigmoid, Surrogate
+from devsim.nn.time import check_time_axis, held_source
+from devsim.nn.values import fits, read_shape
+from devsim.physics.field import Field
+from devsim.physics.profile import Profile, ProfileLike, load_profile
+from devsim.physics.units import format_quantity
+
+State = dict[str, Tensor]
+
+
+class Neurons(TimeLayer):
+    """Integrates a profile's model over the first axis of its input, and returns the spikes.
+
+    The layer keeps no state: every call starts at rest, unless `run` is given a state or the call
+    is inside `devsim.carry`.
+
+    Args:
+        profile: a `Profile`, a built-in name or a path.
+        shape: that of the neurons, for per-neuron values. It broadcasts against the trailing axes.
+        parameters: new values by name: numbers in SI or text with units, one or one per neuron.
+        surrogate: from `devsim.surrogate`; by default `Sigmoid()`.
+        reset_grad: how the reset is differentiated: "surrogate", "detach" or "smooth".
+        learn: names of physical parameters to train, per neuron if `shape` is given.
+        backend: "auto", "reference", "cpu" or "gpu".
+    """
+
+    def __init__(
+        self,
+        profile: ProfileLike,
+        shape: int | Sequence[int] | None = None,
+        *,
+        parameters: Mapping[str, Any] | None = None,
+        surrogate: Surrogate | None = None,
+        reset_grad: str = "surrogate",
+        learn: Sequence[str] = (),
+        backend: str = "auto",
+    ) -> None:
+        super().__init__()
+        check_choice("Neurons(reset_grad)", reset_grad, RESET_GRADIENTS)
+        check_choice("Neurons(backend)", backend, BACKENDS)
+        if not isinstance(surrogate, Surrogate | None):
+            raise DevsimError(f"Neurons(surrogate): got {quote(surrogate)}. Pass one such as devsim.surrogate.ATan().")
+        if not isinstance(parameters, Mapping | None):
+            raise DevsimError(f"Neurons(parameters): got {quote(parameters)}. Pass a dict such as {{'C_m': '2 nF'}}.")
+        self.backend = backend
+        self.shape = read_shape(shape)
+        names = [learn] if isinstance(learn, str) else list(learn)
+        self.circuit = Circuit(load_profile(profile), self.shape, parameters or {}, names, surrogate or Sigmoid(), reset_grad)
+
+    @property
+    def profile(self) -> Profile:
+        return self.circuit.profile
+
+    def physical_values(self) -> dict[str, Tensor]:
+        """Return every physical parameter as it is now, in SI and float64. Learned ones carry gradients."""
+        return {name: value.clone() for name, value in self.circuit.values().items()}
+
+    def describe(self) -> dict[str, str]:
+        """Return every physical parameter with its unit; per-neuron values as "lowest to highest"."""
+        described = {}
+        for name, value in self.circuit.values().items():
+            unit = self.profile.model.parameters[name].unit
+            ends = [format_quantity(end.item(), unit) for end in value.detach().aminmax()]
+            described[name] = " to ".join(dict.fromkeys(ends))
+        return described
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Return spikes, 0 or 1, shaped like `x` [T, B, ...]. They are NaN where the input or state is."""
+        stream = self.stream()
+        if stream is None:
+            return self._scan(self._sequence(x), None, keep=False)[0]
+        x = self._one_step(x) if stream.single_step else self._sequence(x)
+        slot = stream.slot(self)
+        if slot.state is not None and slot.state.shape[1:] != x.shape[1:]:
+            raise DevsimError(
+                f"Neurons: the carried state has shape {list(slot.state.shape[1:])}, but a step of this input has "
+                f"shape {list(x.shape[1:])}. Open a new devsim.carry block for each batch, or call stream.reset()."
+            )
+        first = None if slot.state is None else slot.state.to(x.device, working_dtype(x.dtype))
+        spikes, slot.state = self._scan(x, first, keep=True, elapsed=slot.steps)
+        slot.steps += x.shape[0]
+        return spikes.squeeze(0) if stream.single_step else spikes
+
+    def run(self, x: Tensor, state: Mapping[str, Any] | None = None) -> tuple[Tensor, State]:
+        """Return the spikes for `x` [T, B, ...], and the state after the last step.
+
+        A state maps names to tensors [B, ...] in SI. In the one you pass, a number or a text such as
+        "0.3 V" sets all neurons, and a state that is left out starts at rest.
+        """
+        return self._run(self._sequence(x), state)
+
+    def step(self, x_t: Tensor, state: Mapping[str, Any] | None = None) -> tuple[Tensor, State]:
+        """`run`, for one time step [B, ...]."""
+        spikes, state = self._run(self._one_step(x_t), state)
+        return spikes.squeeze(0), state
+
+    def _run(self, x: Tensor, state: Mapping[str, Any] | None) -> tuple[Tensor, State]:
+        spikes, last = self._scan(x, None if state is None else self._stack(state, x[0]), keep=True)
+        return spikes, {name: last[i] for i, name in enumerate(self.circuit.engine.program.states)}
+
+    def _sequence(self, x: Tensor) -> Tensor:
+        check_time_axis("Neurons", x)
+        if x.ndim == 4 and self.shape is None and not torch.compiler.is_compiling():
+            warn_once(
+                f"Neurons got shape {list(x.shape)} and takes the first axis for time. If this is [B, C, H, W], put "
+                "devsim.Repeat(T) in front; if it is meant, pass shape= to the layer.",
+                key="four axes",
+            )
+        return self._checked(x)
+
+    def _one_step(self, x: Tensor) -> Tensor:
+        if not isinstance(x, Tensor) or x.ndim < 2:
+            raise DevsimError(f"Neurons: got {quote(getattr(x, 'shape', x))}, but one step is a tensor [B, ...].")
+        return self._checked(x.unsqueeze(0))
+
+    def _checked(self, x: Tensor) -> Tensor:
+        if not fits(self.circuit.shape, x.shape[2:]):
+            raise DevsimError(
+                f"Neurons: the input is [T, B, ...] = {list(x.shape)}, but the neurons have shape "
+                f"{list(self.circuit.shape)}. Check the time axis, and that the trailing axes match."
+            )
+        if x.is_complex():
+            raise DevsimError(f"Neurons: got {x.dtype}. Pass real numbers.")
+        return x if x.is_floating_point() else x.to(torch.get_default_dtype())
+
+    def _stack(self, state: Mapping[str, Any], like: Tensor) -> Tensor:
+        engine, dtype = self.circuit.engine, working_dtype(like.dtype)
+        names = engine.program.states
+        if not isinstance(state, Mapping):
+            raise DevsimError(f"Neurons: state is a {type(state).__name__}. Pass a dict such as {{{names[0]!r}: ...}}.")
+        rows = {}
+        if any(name not in state for name in names):
+            rows = dict(zip(names, engine.start(self.circuit.coefficients(), like), strict=True))
+        for name, value in state.items():
+            check_choice("Neurons: state", name, names)
+            declared = self.profile.model.states.get(name)
+            if not isinstance(value, Tensor):
+                given = Field.of(value, "Neurons", f"state[{name!r}]")
+                number = given.quantity(declared.unit if declared else "1")
+                if declared and declared.values and number not in declared.values:
+                    raise given.wrong(f"one of {list(declared.values)}")
+                value = like.new_full(like.shape, number, dtype=dtype)
+            elif value.shape != like.shape:
+                raise DevsimError(
+                    f"Neurons: state[{name!r}] has shape {list(value.shape)}, but a step of this input has shape "
+                    f"{list(like.shape)}. Pass a state from the same batch, or None to start at rest."
+                )
+            rows[name] = value.to(like.device, dtype)
+        return torch.stack([rows[name] for name in names])
+
+    def _scan(self, x: Tensor, first: Tensor | None, keep: bool, elapsed: int = 0) -> tuple[Tensor, Tensor]:
+        source = held_source(x)
+        arguments = (x if source is None else source.unsqueeze(0), self.circuit.coefficients(), first, x.shape[0], keep)
+        if not context.observers:
+            return self.circuit.engine.scan(self.backend, *arguments)
+        with ExitStack() as watching:
+            reports = [watching.enter_context(observer.watch(self, x, elapsed)) for observer in context.observers]
+            spikes, last = self.circuit.engine.scan(self.backend, *arguments)
+        for report in reports:
+            report(spikes)
+        return spikes, last
+
+    def extra_repr(self) -> str:
+        shape = [] if self.shape is None else [f"shape={self.shape}"]
+        meta = self.circuit.fixed_coefficients.is_meta
+        values = [] if meta else [f"{name}={text}" for name, text in self.describe().items()]
+        learned = [f"learn={self.circuit.learned}"] if self.circuit.learned else []
+        return ", ".join([self.profile.name, *shape, *values, *learned])
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.extra_repr()})"

@@ -1,0 +1,79 @@
+"""Layers that add, fold and remove the time axis, which is always the first."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from devsim.errors import DevsimError, check_count, quote
+from devsim.nn.context import TimeLayer
+
+
+def check_time_axis(layer: str, x: Tensor, least: int = 3) -> None:
+    if not isinstance(x, Tensor):
+        raise DevsimError(f"{layer}: got {quote(type(x).__name__)}. Pass a torch tensor [T, B, ...].")
+    if x.ndim < least or x.shape[0] == 0:
+        raise DevsimError(
+            f"{layer}: got shape {list(x.shape)}, but expected [T, B, ...]: time, batch, then the neurons. Put "
+            "devsim.Repeat(T) in front, or run one step at a time in devsim.carry(net, single_step=True)."
+        )
+
+
+def held_source(x: Tensor) -> Tensor | None:
+    """Return the tensor that `Repeat` made `x` from, so that gradients can skip the T copies."""
+    if torch.compiler.is_compiling():
+        return None
+    source = getattr(x, "_devsim_held", None)
+    watched = source is not None and (x.retains_grad or x._backward_hooks or x.requires_grad != source.requires_grad)
+    return None if watched or (x.is_leaf and x.requires_grad) else source
+
+
+class Repeat(TimeLayer):
+    """[B, ...] to [T, B, ...] without a copy: the same input at every step."""
+
+    def __init__(self, steps: int) -> None:
+        super().__init__()
+        self.steps = check_count("Repeat(steps)", steps)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.single_step():
+            return x
+        repeated = x.expand(self.steps, *x.shape)
+        if not torch.compiler.is_compiling():
+            repeated._devsim_held = x  # type: ignore[attr-defined]
+        return repeated
+
+    def extra_repr(self) -> str:
+        return f"steps={self.steps}"
+
+
+class Rate(TimeLayer):
+    """[T, B, ...] to [B, ...]: the mean over this call's steps."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.single_step():
+            return x
+        check_time_axis("Rate", x)
+        # Unlike mean(), this gives its gradient as a view, with no T copies.
+        return x.sum(0) / x.shape[0]
+
+
+class PerStep(TimeLayer, nn.Sequential):
+    """Runs ordinary modules on [T, B, ...] by folding time into the batch.
+
+    In training mode BatchNorm therefore averages over time and batch together.
+    """
+
+    def forward(self, x: Tensor) -> Any:
+        if self.single_step():
+            return nn.Sequential.forward(self, x)
+        check_time_axis("PerStep", x, least=2)
+        return nn.Sequential.forward(self, x.flatten(0, 1)).unflatten(0, x.shape[:2])
+
+    def add_module(self, name: str, module: nn.Module | None) -> None:
+        inner = [type(m).__name__ for m in (module.modules() if module is not None else ()) if isinstance(m, TimeLayer)]
+        if inner:
+            raise DevsimError(f"PerStep: got a {inner[0]}, which needs the time axis. Put it outside PerStep.")
+        super().add_module(name, module)

@@ -1,0 +1,1 @@
+"""Units, YAML files, models and profiles: parsed and checked."""

@@ -1,0 +1,153 @@
+"""A model: a device's equations and events, with units. `model_file` reads and checks one."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from devsim.errors import DevsimError
+from devsim.physics.expression import TRUE, Node, evaluate, number, substitute, symbol, symbols_in
+from devsim.physics.notation import as_text
+from devsim.physics.units import format_quantity
+
+SPIKE = "spike"
+BOUNDS = {"above": np.greater, "at_least": np.greater_equal, "below": np.less, "at_most": np.less_equal}
+
+
+@dataclass(frozen=True)
+class Parameter:
+    unit: str
+    default: float | None = None
+    bounds: Mapping[str, float] = field(default_factory=dict)  # keyed as BOUNDS is
+    doc: str = ""
+
+    def check(self, value: Any) -> None:
+        """Refuse a value in SI, or an array of them, that is out of range."""
+        values = np.ravel(value)
+        if not np.isfinite(values).all():
+            raise DevsimError("got a value that is not finite. Write finite numbers.")
+        for word, bound in self.bounds.items():
+            if (outside := values[~BOUNDS[word](values, bound)]).size:
+                raise DevsimError(
+                    f"got {format_quantity(outside[0], self.unit)}. "
+                    f"Write a value {word.replace('_', ' ')} {format_quantity(bound, self.unit)}."
+                )
+
+
+@dataclass(frozen=True)
+class State:
+    unit: str
+    start: Node  # of parameters alone
+    values: tuple[float, ...] = ()  # of a discrete state
+
+
+@dataclass(frozen=True)
+class Event:
+    trigger: str  # "when", "crosses" or "after"
+    condition: Node = TRUE  # unused by "after"
+    source: str = ""  # the event that "after" follows
+    delay: Node = field(default_factory=lambda: number(0))
+    gate: Node = TRUE  # the file's `while`
+    actions: tuple[tuple[str, Node], ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Expressions stand as they were written; `inline` resolves their named quantities."""
+
+    name: str
+    input: str
+    input_unit: str
+    parameters: Mapping[str, Parameter]
+    states: Mapping[str, State]
+    quantities: Mapping[str, Node]  # each after those it uses
+    derivatives: Mapping[str, Node]  # in equation order
+    events: Mapping[str, Event]
+    outputs: Mapping[str, Node]
+    requirements: tuple[Node, ...]
+    spike_unit: str  # of the two sides of the spike condition
+    written: Mapping[str, Any]  # the file's content, which reads back as this model
+    reset: str = "hard"
+
+    @functools.cached_property
+    def _identity(self) -> str:
+        return json.dumps([self.written, self.reset], default=str)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Model) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    def __repr__(self) -> str:
+        return f"Model({self.name!r})"
+
+    @functools.cached_property
+    def _inlined(self) -> dict[str, Node]:
+        resolved: dict[str, Node] = {}
+        for name, expression in self.quantities.items():
+            resolved[name] = substitute(expression, resolved)
+        return resolved
+
+    def inline(self, expression: Node) -> Node:
+        """Return `expression` in terms of the input, states and parameters alone."""
+        return substitute(expression, self._inlined)
+
+    def after_event(self, event: Event) -> dict[str, Node]:
+        """Return the new value of each state that `event` assigns, in terms of the old states."""
+        assigned: dict[str, Node] = {}
+        for name, expression in event.actions:
+            # States update in order, while named quantities keep their old values.
+            assigned[name] = substitute(expression, self._inlined | assigned)
+        return assigned
+
+    def spike_margin(self) -> Node:
+        """Return how far the spike condition is past firing: its larger side minus the other."""
+        condition = self.inline(self.events[SPIKE].condition)
+        left, right = condition.args
+        return left - right if condition.op in ("gt", "ge") else right - left
+
+    def at_rest(self, expression: Node) -> Node:
+        """Return `expression` at the starting states and zero drive, in terms of parameters."""
+        rest = {name: self.inline(state.start) for name, state in self.states.items()}
+        return substitute(self.inline(expression), rest | {self.input: number(0)})
+
+    def modes(self, names: Iterable[str] | None = None) -> list[dict[str, Node]]:
+        """Return every combination of values of the discrete states (among `names`)."""
+        chosen = self.states if names is None else set(names)
+        discrete = {name: state.values for name, state in self.states.items() if state.values and name in chosen}
+        combinations = itertools.product(*discrete.values())
+        return [dict(zip(discrete, map(number, values), strict=True)) for values in combinations]
+
+    def check_requirements(self, values: Mapping[str, Any]) -> None:
+        """Refuse parameter values (in SI; arrays broadcast) that break a `require:` line or a delay."""
+        delays = [Node("ge", (event.delay, number(0))) for event in self.events.values()]
+        for requirement in (*self.requirements, *delays):
+            holds = np.asarray(evaluate(inlined := self.inline(requirement), values))
+            if not holds.all():
+                first = int(np.argmin(holds))
+                given = {name: np.broadcast_to(values[name], holds.shape).flat[first] for name in symbols_in(inlined)}
+                listed = ", ".join(f"{n} = {format_quantity(v, self.parameters[n].unit)}" for n, v in given.items())
+                raise DevsimError(f"got {listed}. Write values for which {as_text(requirement)}.")
+
+    def with_soft_reset(self) -> Model:
+        """Return this model with a spike that keeps the overshoot past the threshold."""
+        spike = self.events.get(SPIKE)
+        sides = self.inline(spike.condition).args if spike else ()
+        assigned = dict(spike.actions) if spike else {}
+        names = [side.value for side in sides if side.op == "symbol" and side.value in assigned]
+        if spike is None or len(names) != 1 or names[0] in symbols_in(self.inline(assigned[names[0]])):
+            raise DevsimError(
+                "a soft reset needs a spike that compares a state with a threshold and sets it to a fixed "
+                f"level, which model {self.name!r} lacks. Leave 'reset' out."
+            )
+        state = symbol(names[0])
+        threshold = sides[1] if sides[0] is state else sides[0]
+        actions = tuple((n, state - (threshold - new) if n == names[0] else new) for n, new in spike.actions)
+        return replace(self, events={**self.events, SPIKE: replace(spike, actions=actions)}, reset="soft")

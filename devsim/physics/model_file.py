@@ -1,0 +1,258 @@
+"""Read a model file, checking every name, unit and event."""
+
+from __future__ import annotations
+
+import graphlib
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+from devsim.errors import quote, suggest
+from devsim.files import locate
+from devsim.physics.dimensions import Kind, check_kind, kind_of
+from devsim.physics.expression import FALSE, TRUE, Node, in_order, number, substitute, symbols_in
+from devsim.physics.field import Field
+from devsim.physics.model import BOUNDS, SPIKE, Event, Model, Parameter, State
+from devsim.physics.parser import check_name, parse_expression
+from devsim.physics.units import dimension_of
+from devsim.physics.yaml_file import read_yaml
+
+FORMAT = 1
+MODELS = "device_profiles/models"
+MAX_MODES = 256
+MAX_OPERATIONS = 5000
+
+# These share a namespace with parameters in Profile.replace() and on the command line.
+SETTINGS = ("dt", "integrator", "substeps", "input_scale", "input_offset", "reset", "source")
+_RESERVED = (*SETTINGS, "drive")
+
+_KEYS = ("format", "name", "doc", "input", "parameters", "states", "equations", "events", "outputs", "require")
+_TRIGGERS = ("when", "crosses", "after")
+_OUTPUT_UNITS = {"voltage": "V", "current": "A", "power": "W"}
+_INEQUALITIES = ("lt", "le", "gt", "ge")
+_ASSIGNMENT = re.compile(r"\s*(?:d\s*(\w+)\s*/\s*dt|(\w+))\s*=(?!=)(.*)", re.DOTALL)
+
+
+def read_model(reference: Field) -> Model:
+    """Return the model that a profile's `model:` means: a built-in name, a path, or the mapping."""
+    if isinstance(reference.value, dict):
+        return _ModelReader(reference).read("custom")
+    with reference.blame():
+        path = locate("model", reference.text(), MODELS, reference.folder)
+    return _ModelReader(read_yaml(path)).read(path.stem)
+
+
+class _ModelReader:
+    def __init__(self, document: Field) -> None:
+        document.check_format(FORMAT)
+        document.mapping(_KEYS, required=("input", "states", "equations"))
+        self.document = document
+        self.kinds: dict[str, Kind] = {}  # all that an equation may name
+        self.fixed: dict[str, Kind] = {}  # parameters, and quantities of parameters alone
+        self.declared: dict[str, Field] = {}
+
+    def read(self, default_name: str) -> Model:
+        get = self.document.get
+        inputs = get("input").mapping()
+        if len(inputs) != 1:
+            raise get("input").wrong("one name with its unit, such as {v_in: V}")
+        [(input_name, input_field)] = inputs.items()
+        input_unit = self.declare(input_name, input_field, input_field)
+        parameters = {name: self.parameter(name, spec) for name, spec in get("parameters").mapping().items()}
+        self.fixed = {name: self.kinds[name] for name in parameters}
+        state_fields = get("states").mapping()
+        state_units = {name: self.state_unit(name, spec) for name, spec in state_fields.items()}
+        quantities, derivatives = self.equations(state_units)
+        states = {name: self.state(spec, state_units[name]) for name, spec in state_fields.items()}
+        events: dict[str, Event] = {}
+        for name, spec in get("events").mapping().items():
+            events[name] = self.event(name, spec, states, events)
+        name = get("name", default_name).text()
+        model = Model(
+            name=name,
+            input=input_name,
+            input_unit=input_unit,
+            parameters=parameters,
+            states=states,
+            quantities=quantities,
+            derivatives=derivatives,
+            events=events,
+            outputs={name: self.output(name, spec) for name, spec in get("outputs").mapping().items()},
+            requirements=tuple(self.expression(item, "condition", self.fixed) for item in get("require").items()),
+            spike_unit="1",
+            written={"format": FORMAT, "name": name}
+            | {key: value for key, value in self.document.plain().items() if key not in ("format", "name")},
+        )
+        self.check_whole(model)
+        kind = kind_of(model.spike_margin(), self.kinds) if SPIKE in events else "any"
+        unit = "1" if kind == "any" else str(kind)
+        return replace(model, spike_unit="delta_K" if unit == "K" else unit)
+
+    def claim(self, name: str, place: Field) -> None:
+        with place.blame():
+            check_name(name)
+        if name in _RESERVED:
+            raise place.error(f"the name {name!r} is a profile setting. Write another.")
+        if name in self.declared:
+            raise place.error(f"{name!r} is already declared, as {self.declared[name].key}. Rename one.")
+        self.declared[name] = place
+
+    def declare(self, name: str, place: Field, unit: Field) -> str:
+        self.claim(name, place)
+        with unit.blame():
+            self.kinds[name] = dimension_of(unit.text())
+        return unit.text()
+
+    def expression(
+        self, place: Field, wanted: Kind | None, names: Mapping[str, Kind] | None = None, text: str | None = None
+    ) -> Node:
+        names = self.kinds if names is None else names
+        with place.blame():
+            node = parse_expression(place.text() if text is None else text)
+            if wanted is None:
+                kind_of(node, names)
+            else:
+                check_kind(node, names, wanted)
+        return node
+
+    def parameter(self, name: str, spec: Field) -> Parameter:
+        entries = spec.mapping(("unit", "default", *BOUNDS, "doc"), required=("unit",))
+        unit = self.declare(name, spec, entries["unit"])
+        bounds = {word: entries[word].quantity(unit) for word in BOUNDS if word in entries}
+        parameter = Parameter(unit, None, bounds, spec.get("doc", "").text())
+        if "default" not in entries:
+            return parameter
+        with entries["default"].blame():
+            parameter.check(default := entries["default"].quantity(unit))
+        return replace(parameter, default=default)
+
+    def state_unit(self, name: str, spec: Field) -> str:
+        entries = spec.mapping(("unit", "start", "values", "doc"))
+        spec.mapping(required=() if "values" in entries else ("unit",))
+        return self.declare(name, spec, spec.get("unit", "1"))
+
+    def state(self, spec: Field, unit: str) -> State:
+        values = tuple(item.quantity(unit) for item in spec.get("values").items())
+        if "values" in spec.mapping() and not 2 <= len(values) == len(set(values)):
+            raise spec.get("values").wrong("at least two different numbers, such as [0, 1]")
+        start = spec.get("start", values[0] if values else 0)
+        if values:
+            if start.quantity(unit) not in values:
+                raise start.wrong(f"one of the state's values, {list(values)}")
+            return State(unit, number(start.quantity(unit)), values)
+        if re.fullmatch(r"[-+−]?[0-9.][^*/()]*", start.text()) and not re.search(r"\s[-+]\s", start.text()):
+            return State(unit, number(start.quantity(unit)))
+        return State(unit, self.expression(start, dimension_of(unit), self.fixed))
+
+    def equations(self, states: Mapping[str, str]) -> tuple[dict[str, Node], dict[str, Node]]:
+        named: dict[str, Node] = {}
+        rates: dict[str, tuple[Field, str]] = {}
+        for line in self.document.get("equations").items():
+            match = _ASSIGNMENT.fullmatch(line.text())
+            if not match:
+                raise line.wrong("'dx/dt = ...' or 'name = ...'")
+            state, name, right = match.groups()
+            if name:
+                self.claim(name, line)
+                with line.blame():
+                    named[name] = parse_expression(right)
+            elif state not in states:
+                raise line.error(f"{quote(state)} is not under 'states'. {suggest(state, states)}")
+            elif state in rates or "values" in self.declared[state].mapping():
+                why = "already has a derivative" if state in rates else "is discrete and changes only in events"
+                raise line.error(f"{state!r} {why}. Remove this line.")
+            else:
+                rates[state] = line, right
+        quantities = self.ordered(named)
+        second = dimension_of("s")
+        return quantities, {
+            state: self.expression(line, dimension_of(states[state]) / second, text=right)
+            for state, (line, right) in rates.items()
+        }
+
+    def ordered(self, named: dict[str, Node]) -> dict[str, Node]:
+        uses = {name: [used for used in symbols_in(node) if used in named] for name, node in named.items()}
+        try:
+            order = list(graphlib.TopologicalSorter(uses).static_order())
+        except graphlib.CycleError as error:
+            cycle = error.args[1]
+            raise self.declared[cycle[0]].error(
+                f"defined in a circle: {' -> '.join(cycle)}. Solve for one of them, or make it a state."
+            ) from None
+        for name in order:
+            with self.declared[name].blame():
+                self.kinds[name] = kind_of(named[name], self.kinds)
+            if all(used in self.fixed for used in symbols_in(named[name])):
+                self.fixed[name] = self.kinds[name]
+        return {name: named[name] for name in order}
+
+    def event(self, name: str, spec: Field, states: Mapping[str, State], earlier: Mapping[str, Event]) -> Event:
+        with spec.blame():
+            check_name(name)
+        entries = spec.mapping((*_TRIGGERS, "delay", "while", "then", "doc"))
+        triggers = [word for word in _TRIGGERS if word in entries]
+        if len(triggers) != 1:
+            raise spec.error(f"got {len(triggers)} triggers. Write exactly one of 'when', 'crosses' and 'after'.")
+        event = Event(
+            triggers[0],
+            gate=self.expression(entries["while"], "condition") if "while" in entries else TRUE,
+            actions=tuple(self.action(line, states) for line in spec.get("then").items()),
+        )
+        if event.trigger != "after":
+            if "delay" in entries:
+                raise entries["delay"].error("only an 'after' event has a delay. Move it to one.")
+            return replace(event, condition=self.expression(entries[event.trigger], "condition"))
+        if name == SPIKE:
+            raise entries["after"].error("a spike needs a threshold. Write 'when' or 'crosses'.")
+        source = entries["after"].text()
+        if source not in earlier:
+            raise entries["after"].error(f"{quote(source)} is not an event above this one. {suggest(source, earlier)}")
+        spec.mapping(required=("delay",))
+        return replace(event, source=source, delay=self.expression(entries["delay"], dimension_of("s"), self.fixed))
+
+    def action(self, line: Field, states: Mapping[str, State]) -> tuple[str, Node]:
+        match = _ASSIGNMENT.fullmatch(line.text())
+        if not match or not match[2]:
+            raise line.wrong("'state = ...'")
+        if match[2] not in states:
+            raise line.error(f"{quote(match[2])} is not a state. {suggest(match[2], states)}")
+        return match[2], self.expression(line, self.kinds[match[2]], text=match[3])
+
+    def output(self, name: str, spec: Field) -> Node:
+        with spec.blame():
+            check_name(name)
+        if name == "latched":
+            return self.expression(spec, "condition")
+        return self.expression(spec, dimension_of(_OUTPUT_UNITS[name]) if name in _OUTPUT_UNITS else None)
+
+    def check_whole(self, model: Model) -> None:
+        """Make the checks that need named quantities resolved."""
+        get = self.document.get
+        if not model.states:
+            raise get("states").wrong("at least one state, such as 'v: {unit: V}'")
+        if math.prod(len(state.values) or 1 for state in model.states.values()) > MAX_MODES:
+            raise get("states").error(f"discrete states combine in over {MAX_MODES} ways. Declare fewer values.")
+        if len(in_order([*model.quantities.values(), *model.derivatives.values()])) > MAX_OPERATIONS:
+            raise get("equations").error(f"more than {MAX_OPERATIONS} operations. Write a smaller model.")
+        for name, event in model.events.items():
+            spec = get("events").get(name)
+            if (name == SPIKE or event.trigger == "crosses") and model.inline(event.condition).op not in _INEQUALITIES:
+                raise spec.get(event.trigger).wrong("one inequality, such as 'v > V_th', and the rest under 'while'")
+            self.check_discrete(model, event, spec.get("then"))
+
+    def check_discrete(self, model: Model, event: Event, place: Field) -> None:
+        allowed = model.inline(event.gate) & model.inline(event.condition)
+        for name, new in model.after_event(event).items():
+            values = model.states[name].values
+            for mode in model.modes(symbols_in(new, allowed)) if values else ():
+                if substitute(allowed, mode) is not FALSE and not _among(substitute(new, mode), values):
+                    raise place.error(f"{name!r} may leave its values {list(values)}. Assign one of them.")
+
+
+def _among(root: Node, values: tuple[float, ...]) -> bool:
+    fits: dict[Node, bool] = {}
+    for node in in_order([root]):
+        branches = node.args[1:] if node.op == "where" else ()
+        fits[node] = all(fits[b] for b in branches) if branches else node.op == "number" and node.value in values
+    return fits[root]

@@ -1,0 +1,182 @@
+"""A profile: a model with one device's values, and the time step that networks use for it."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+from devsim.errors import DevsimError, quote, suggest
+from devsim.files import locate, write_text
+from devsim.physics.field import Field
+from devsim.physics.model import Model
+from devsim.physics.model_file import SETTINGS, read_model
+from devsim.physics.units import format_quantity
+from devsim.physics.yaml_file import dump_yaml, read_yaml
+
+FORMAT = 1
+PROFILES = "device_profiles"
+INTEGRATORS = ("exponential", "euler")
+MAX_SUBSTEPS = 10_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Profile:
+    """Immutable; all values are SI. Get one from `devsim.load_profile`."""
+
+    name: str
+    model: Model
+    parameters: Mapping[str, float]
+    spread: Mapping[str, float]  # device-to-device standard deviation, as a share of the value
+    dt: float | None
+    integrator: str
+    substeps: int
+    input_scale: float | None
+    input_offset: float | None
+    source: str
+
+    @property
+    def reset(self) -> str:
+        return self.model.reset
+
+    def replace(self, **changes: Any) -> Profile:
+        """Return a checked copy with new parameters or settings, such as `R_s="2 ohm", dt="10 ns"`."""
+        return self.changed(Field.of(changes, f"{self.name}.replace()"))
+
+    def changed(self, changes: Field) -> Profile:
+        """`replace`, for values that know their place in a file."""
+        document = Field.of(self.to_dict(), changes.origin)
+        parameters = document.get("parameters")
+        parameters.key, parameters.line = changes.key, changes.line
+        for name, entry in changes.mapping((*self.parameters, *SETTINGS)).items():
+            if name in SETTINGS:
+                document.value[name] = entry
+            elif name in self.spread and not isinstance(entry.value, dict):
+                parameters.value[name].value["value"] = entry
+            else:
+                parameters.value[name] = entry
+        return _from_document(document, self.name)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the profile as plain data that stands alone: the model is written out in it."""
+        parameters = {
+            name: {"value": value, "spread": self.spread[name]} if name in self.spread else value
+            for name, value in self.parameters.items()
+        }
+        settings = {name: getattr(self, name) for name in SETTINGS if getattr(self, name) is not None}
+        model = json.loads(json.dumps(self.model.written, default=str))
+        return {"format": FORMAT, "name": self.name, "parameters": parameters, **settings, "model": model}
+
+    def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
+        """Write a YAML file that loads as this very profile."""
+        if not overwrite and os.path.exists(path):
+            raise DevsimError(f"{path}: the file exists. Choose another name, or pass overwrite=True.")
+        write_text(Path(path), dump_yaml(self.to_dict()))
+
+    def _identity(self) -> tuple[Any, ...]:
+        settings = tuple(getattr(self, name) for name in SETTINGS)
+        return self.model, tuple(self.parameters.items()), tuple(self.spread.items()), settings
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Profile) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return load_profile, (self.to_dict(),)
+
+    def __repr__(self) -> str:
+        specs = self.model.parameters
+        values = [f"{name}={format_quantity(value, specs[name].unit)}" for name, value in self.parameters.items()]
+        step = [f"dt={format_quantity(self.dt, 's')}"] if self.dt else []
+        return f"Profile({', '.join([self.name, *values, *step])})"
+
+
+ProfileLike = Profile | str | os.PathLike[str] | Mapping[str, Any]
+
+
+def load_profile(profile: ProfileLike) -> Profile:
+    """Return the profile that a built-in name, a path or a mapping describes."""
+    if isinstance(profile, Profile):
+        return profile
+    if isinstance(profile, Mapping):
+        return read_profile(Field.of(profile, "profile"))
+    if not isinstance(profile, str | os.PathLike):
+        raise DevsimError(f"profile: got {quote(profile)}. Write a name such as 'vo2_rc', or a path.")
+    return _from_file(locate("profile", profile, PROFILES))
+
+
+def read_profile(reference: Field) -> Profile:
+    """Return the profile that a field of another file names or contains."""
+    if isinstance(reference.value, dict):
+        return _from_document(reference, "custom")
+    with reference.blame():
+        return _from_file(locate("profile", reference.text(), PROFILES, reference.folder))
+
+
+def _from_file(path: Path) -> Profile:
+    return _from_document(read_yaml(path), path.stem)
+
+
+def _from_document(document: Field, default_name: str) -> Profile:
+    document.check_format(FORMAT)
+    if "equations" in document.mapping():
+        raise document.error("this is a model, not a profile. Name it under 'model:' in a profile.")
+    document.mapping(("format", "name", "model", "parameters", *SETTINGS), required=("model",))
+    get = document.get
+    model = read_model(get("model"))
+    if get("reset", "hard").choice(("hard", "soft")) == "soft":
+        with get("reset").blame():
+            model = model.with_soft_reset()
+    values, spread = _read_parameters(get("parameters"), model)
+
+    def optional(name: str, unit: str, positive: bool = False) -> float | None:
+        return None if get(name).value is None else get(name).quantity(unit, positive)
+
+    unit = model.input_unit
+    input_scale = optional("input_scale", "delta_K" if unit == "K" else unit)
+    if input_scale == 0:
+        raise get("input_scale").wrong("a value other than 0, or the input would have no effect")
+    return Profile(
+        name=get("name", default_name).text(),
+        model=model,
+        parameters=MappingProxyType(values),
+        spread=MappingProxyType(spread),
+        dt=optional("dt", "s", positive=True),
+        integrator=get("integrator", INTEGRATORS[0]).choice(INTEGRATORS),
+        substeps=get("substeps", 1).integer(most=MAX_SUBSTEPS),
+        input_scale=input_scale,
+        input_offset=optional("input_offset", unit),
+        source="" if get("source").value is None else get("source").text(),
+    )
+
+
+def _read_parameters(section: Field, model: Model) -> tuple[dict[str, float], dict[str, float]]:
+    entries = section.mapping()
+    for name, entry in entries.items():
+        if name not in model.parameters:
+            remedy = "Move it out of 'parameters'." if name in SETTINGS else suggest(name, model.parameters)
+            raise entry.error(f"model {model.name!r} has no such parameter. {remedy}")
+    values, spread = {}, {}
+    for name, parameter in model.parameters.items():
+        if name not in entries and parameter.default is None:
+            about = f" ({parameter.doc})" if parameter.doc else ""
+            raise section.error(f"{name}{about} is missing. Add '{name}: ...' with a value in {parameter.unit}.")
+        entry = section.get(name, parameter.default)
+        if isinstance(entry.value, dict):
+            if "spread" in entry.mapping(("value", "spread"), required=("value",)):
+                spread[name] = entry.get("spread").quantity("1")
+                if not 0 <= spread[name] <= 1:
+                    raise entry.get("spread").wrong("a share from 0 % to 100 %, such as '5 %'")
+            entry = entry.get("value")
+        values[name] = entry.quantity(parameter.unit)
+        with entry.blame():
+            parameter.check(values[name])
+    with section.blame():
+        model.check_requirements(values)
+    return values, spread

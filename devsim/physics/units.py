@@ -1,0 +1,207 @@
+"""Numbers with units, read as an engineer writes them.
+
+pint knows the dimensions and factors, but never sees a user's text: its parser reads
+"1,5 V" as 15 V and "5k" as five Boltzmann constants, and it evaluates arithmetic.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import re
+import unicodedata
+from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
+from numbers import Real
+from typing import Any
+
+from devsim.errors import DevsimError, quote
+
+_PREFIXES = {
+    "a": -18, "f": -15, "p": -12, "n": -9, "u": -6, "μ": -6, "m": -3, "c": -2,
+    "k": 3, "K": 3, "M": 6, "meg": 6, "Meg": 6, "MEG": 6, "G": 9, "T": 12,
+    "femto": -15, "pico": -12, "nano": -9, "micro": -6, "milli": -3, "kilo": 3, "mega": 6, "giga": 9,
+}  # fmt: skip
+_SYMBOLS = {
+    "V": "volt", "v": "volt", "A": "ampere", "Ω": "ohm", "S": "siemens", "F": "farad", "H": "henry",
+    "C": "coulomb", "s": "second", "Hz": "hertz", "W": "watt", "J": "joule", "K": "kelvin", "m": "meter",
+    "g": "gram", "N": "newton", "Pa": "pascal", "Wb": "weber", "eV": "electron_volt", "mol": "mole",
+    "min": "minute", "h": "hour", "%": "percent",
+}  # fmt: skip
+_WORDS = {name: name for name in _SYMBOLS.values()} | {"amp": "ampere", "sec": "second", "metre": "meter"}
+_RESPELLED = {"uf": "uF", "μf": "uF", "nf": "nF", "pf": "pF", "hz": "Hz", "khz": "kHz"}
+_CELSIUS = ("degC", "°C", "celsius")
+_DIFFERENCE = "delta_K"
+_KINDS = {
+    "V": "a voltage", "A": "a current", "ohm": "a resistance", "S": "a conductance", "F": "a capacitance",
+    "H": "an inductance", "C": "a charge", "s": "a time", "Hz": "a frequency", "W": "a power",
+    "J": "an energy", "K": "a temperature", "m": "a length",
+}  # fmt: skip
+_BASE_UNITS = {
+    "[mass]": "kg", "[length]": "m", "[time]": "s", "[current]": "A", "[temperature]": "K", "[substance]": "mol",
+}  # fmt: skip
+_EXAMPLES = {"ohm": "5 kohm", "F": "2 pF", "A": "100 uA", "s": "1 us", "S": "10 uS", "K": "325 K"}
+
+_NUMBER = re.compile(r"([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?)\s*(.*)", re.DOTALL)
+_INFIX = re.compile(r"^([0-9]+)([pnuμkKMG])([0-9]+)(?![0-9.])")  # 4k7
+_FACTOR = re.compile(r"([^\W\d]+|%|1)(?:(?:\^|\*\*)?([+-]?[0-9](?:\.[0-9]+)?))?")
+_SUPERSCRIPTS = re.compile("[⁻⁰¹²³⁴-⁹]+")
+_LONGEST_TEXT = 100
+
+
+@functools.cache
+def _registry() -> Any:
+    import pint
+
+    return pint.UnitRegistry()
+
+
+@dataclass(frozen=True)
+class Dimension:
+    """Powers of the base dimensions, such as (("[time]", -1),)."""
+
+    powers: tuple[tuple[str, Fraction], ...] = ()
+
+    def __mul__(self, other: Dimension) -> Dimension:
+        total = dict(self.powers)
+        for base, power in other.powers:
+            total[base] = total.get(base, Fraction(0)) + power
+        return Dimension(tuple(sorted(item for item in total.items() if item[1])))
+
+    def __pow__(self, exponent: float) -> Dimension:
+        ratio = Fraction(exponent).limit_denominator(1000)
+        return Dimension(tuple((base, power * ratio) for base, power in self.powers if ratio))
+
+    def __truediv__(self, other: Dimension) -> Dimension:
+        return self * other**-1
+
+    def __str__(self) -> str:
+        if not self.powers:
+            return "1"
+        named = {symbol: dimension_of(symbol) for symbol in _KINDS}
+        simple = ["s", "V", "A", "K", "W", "m", "F", "ohm"]
+        spellings = [
+            *named.items(),
+            *((f"{a}/{b}", named[a] / named[b]) for b in simple for a in simple),
+            *((f"{a}*{b}", named[a] * named[b]) for a in simple for b in simple),
+        ]
+        in_base_units = " ".join(f"{_BASE_UNITS[base]}^{float(power):g}" for base, power in self.powers)
+        return next((text for text, dimension in spellings if dimension == self), in_base_units)
+
+    def describe(self) -> str:
+        """Return a phrase for messages, such as "a capacitance"."""
+        return _KINDS.get(str(self), f"a value in {self}") if self.powers else "a plain number"
+
+
+DIMENSIONLESS = Dimension()
+
+
+def _normalise(text: str) -> str:
+    # NFKC alone would turn "10²" into "102".
+    text = _SUPERSCRIPTS.sub(lambda match: "^" + match[0], text)
+    return unicodedata.normalize("NFKC", text).replace("−", "-").strip()
+
+
+def _simple_unit(word: str) -> tuple[Decimal, Dimension]:
+    word = _RESPELLED.get(word, word)
+    for prefix, power in [("", 0), *_PREFIXES.items()]:
+        rest = word.removeprefix(prefix)
+        name = _SYMBOLS.get(rest) or _WORDS.get(rest.lower()) or _WORDS.get(rest.lower().removesuffix("s"))
+        if name and word.startswith(prefix):
+            base = _registry().Quantity(1, name).to_base_units()
+            powers = sorted((key, Fraction(value)) for key, value in base.dimensionality.items())
+            return Decimal(f"{base.magnitude:.15g}").scaleb(power), Dimension(tuple(powers))
+    raise DevsimError(f"{quote(word)} is not a unit")
+
+
+@functools.lru_cache(maxsize=512)
+def _compound_unit(text: str) -> tuple[Decimal, Dimension]:
+    """Return the factor to SI and the dimension of "kohm", "W/(m K)" or "A/V^2"."""
+    factor, dimension = Decimal(1), DIMENSIONLESS
+    for position, group in enumerate(text.split("/")):
+        group = group.strip()
+        bracketed = group.startswith("(") and group.endswith(")")
+        words = re.split(r"\s*(?:(?<!\*)\*(?!\*)|[·⋅\s])\s*", group[1:-1].strip() if bracketed else group)
+        if position and len(words) > 1 and not bracketed:
+            raise DevsimError(f"{quote(text)} is ambiguous without brackets, as in 'W/(m K)'")
+        for word in words:
+            match = _FACTOR.fullmatch(word)
+            if not match or (match[1] == "1" and (match[2] or len(words) > 1)):
+                raise DevsimError(f"{quote(text)} is not a unit")
+            if match[1] != "1":
+                exponent = Decimal(match[2] or 1) * (-1 if position else 1)
+                word_factor, word_dimension = _simple_unit(match[1])
+                factor *= word_factor**exponent
+                dimension *= word_dimension ** float(exponent)
+    return factor, dimension
+
+
+def dimension_of(unit: str) -> Dimension:
+    """Return the dimension of a unit that a model declares. It must be unprefixed SI."""
+    if unit in ("", "1", "dimensionless"):
+        return DIMENSIONLESS
+    remedy = "Write an SI unit without a prefix, such as V, ohm, F or W/(m K); 1 for a plain number."
+    try:
+        factor, dimension = _compound_unit(_normalise("K" if unit == _DIFFERENCE else unit[:_LONGEST_TEXT]))
+    except DevsimError as error:
+        raise DevsimError(f"{error}. {remedy}") from None
+    if factor != 1:
+        raise DevsimError(f"{quote(unit)} is scaled, but bare numbers are always SI. {remedy}")
+    return dimension
+
+
+def _to_si(text: str, unit: str) -> float:
+    if "," in text:
+        raise DevsimError("a comma could mark decimals or thousands; use a point, and no separators")
+    match = _NUMBER.fullmatch(_INFIX.sub(r"\1.\3\2", text)) if len(text) <= _LONGEST_TEXT else None
+    if not match or re.fullmatch(r"[0-9.]+|[0-9._'^*+:-](?!/).*", match[2]):
+        raise DevsimError("that is not one number followed by its unit")
+    number, written = Decimal(match[1]), match[2]
+    expected = dimension_of(unit)
+    if not written:
+        return float(number)
+    if written in _CELSIUS and expected == dimension_of("K"):
+        return float(number if unit == _DIFFERENCE else number + Decimal("273.15"))
+    if written in _PREFIXES and written not in ("K", "c", "a") and str(expected) != written:
+        return float(number.scaleb(_PREFIXES[written]))
+    written = "K" if written in _CELSIUS else "1" + written if written.startswith("/") else written
+    factor, dimension = _compound_unit(written)
+    if dimension != expected:
+        celsius = " (for Celsius write degC)" if written == "C" and str(expected) == "K" else ""
+        raise DevsimError(f"that is {dimension.describe()}{celsius}")
+    return float(number * factor)
+
+
+def parse_quantity(value: object, unit: str) -> float:
+    """Return `value`, a number in SI or text such as "3 uF", as a finite float in `unit`."""
+    try:
+        if isinstance(value, str):
+            number = _to_si(_normalise(value), unit)
+        elif isinstance(value, Real) and not isinstance(value, bool):
+            number = float(value)
+        else:
+            raise DevsimError("that is not a number")
+        if not math.isfinite(number):
+            raise DevsimError("that is not finite")
+    except (DevsimError, OverflowError) as error:
+        expected = dimension_of(unit)
+        example = _EXAMPLES.get(str(expected), f"1.5 {expected}") if expected.powers else "0.5"
+        raise DevsimError(
+            f"got {quote(value)}: {error}. Write {expected.describe()}, such as '{example}'."
+        ) from None
+    return number
+
+
+def format_quantity(value: float, unit: str, digits: int = 4) -> str:
+    """Return text such as "4.499 us", which `parse_quantity` reads back."""
+    dimension = dimension_of(unit)
+    if not dimension.powers:
+        return f"{value:.{digits}g}"
+    symbol = str(dimension)
+    if symbol not in _KINDS or symbol == "K" or not 1e-18 <= abs(value) < 1e14:
+        return f"{value:.{digits}g} {symbol if symbol in _KINDS else unit}"
+    rounded = Decimal(f"{value:.{digits - 1}e}")
+    power = rounded.adjusted() // 3
+    prefix = "afpnum kMGT"[power + 6].strip()
+    return f"{rounded.scaleb(-3 * power).normalize():f} {prefix}{symbol}"
