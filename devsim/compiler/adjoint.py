@@ -9,7 +9,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from devsim.physics.expression import CONDITIONS, FALSE, ONE, TRUE, ZERO, Node, apply, in_order, rebuild, where
+from devsim.physics.expression import (
+    CONDITIONS,
+    FALSE,
+    ONE,
+    TRUE,
+    ZERO,
+    Node,
+    apply,
+    in_order,
+    rebuild,
+    where,
+)
 
 _LINEAR = ("add", "sub", "neg", "where", "override", "guard")
 
@@ -64,7 +75,9 @@ def adjoint(seeds: Sequence[tuple[Node, Node]]) -> Mapping[str, Node]:
             operand = node.args[position]
             gradients[operand] = gradients.get(operand, ZERO) + _pull(node, position, gradients[node])
     leaves = [node for node in gradients if node.op == "symbol"]
-    return dict(zip((leaf.value for leaf in leaves), plain([gradients[leaf] for leaf in leaves]), strict=True))
+    return dict(
+        zip((leaf.value for leaf in leaves), plain([gradients[leaf] for leaf in leaves]), strict=True)
+    )
 
 
 def derivative(root: Node, name: str) -> Node:

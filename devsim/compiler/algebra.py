@@ -84,7 +84,10 @@ def linear_factor(root: Node, state: str) -> Node:
         elif node.op == "div" and node.args[1] not in dependent:
             parts[node] = args[0][0] / node.args[1], args[0][1] / node.args[1]
         elif node.op == "where":
-            parts[node] = where(node.args[0], args[1][0], args[2][0]), where(node.args[0], args[1][1], args[2][1])
+            parts[node] = (
+                where(node.args[0], args[1][0], args[2][0]),
+                where(node.args[0], args[1][1], args[2][1]),
+            )
         else:
             parts[node] = ZERO, ZERO
     return parts[root][1]
@@ -114,7 +117,9 @@ def collect(root: Node, varying: Collection[str]) -> Node:
 
 
 def _total(terms: _Terms) -> Node:
-    return functools.reduce(Node.__add__, (factor * term for term, factor in terms.items()), ZERO)
+    return functools.reduce(
+        Node.__add__, (factor if term is ONE else factor * term for term, factor in terms.items())
+    )
 
 
 def _combine(node: Node, args: list[_Terms], moving: set[Node]) -> _Terms | None:
@@ -131,7 +136,9 @@ def _combine(node: Node, args: list[_Terms], moving: set[Node]) -> _Terms | None
         terms = args[1] | last
         # Anything but a plain symbol may be NaN in the untaken branch, which a factor of 0 would not undo.
         if not any(term.args for term in terms):
-            return {term: where(node.args[0], args[1].get(term, ZERO), last.get(term, ZERO)) for term in terms}
+            return {
+                term: where(node.args[0], args[1].get(term, ZERO), last.get(term, ZERO)) for term in terms
+            }
     return None
 
 

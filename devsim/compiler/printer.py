@@ -33,7 +33,9 @@ class Printer:
                 self._temporaries += 1
                 lines.append(f"{names[node]} = {_operation(node.op, [names[arg] for arg in node.args])}")
         if targets:
-            lines.append(f"{', '.join(name for name, _ in targets)} = {', '.join(names[n] for _, n in targets)}")
+            lines.append(
+                f"{', '.join(name for name, _ in targets)} = {', '.join(names[n] for _, n in targets)}"
+            )
         return lines
 
     def constants(self, form: str = "constant({})") -> list[str]:

@@ -53,7 +53,9 @@ class Program:
 
 
 @functools.lru_cache(maxsize=256)
-def compile_program(model: Model, integrator: str, substeps: int, shape: SpikeShape, reset_grad: str) -> Program:
+def compile_program(
+    model: Model, integrator: str, substeps: int, shape: SpikeShape, reset_grad: str
+) -> Program:
     step = derive_step(model, integrator, shape, reset_grad)
     names = {INPUT: "x"} | {name: f"s{i}" for i, name in enumerate(step.after)}
     roots = [*step.after.values(), step.spike]
@@ -76,7 +78,9 @@ def compile_program(model: Model, integrator: str, substeps: int, shape: SpikeSh
     start = tuple(slot(value) for value in step.start.values())
     traced = guard_untaken(expand_extrema(rebuild(roots, hoist), list(names.values())))
     inputs = symbols_in(*slots)
-    renamed = rebuild(list(slots), lambda n, _: symbol(f"p{inputs.index(n.value)}") if n.op == "symbol" else None)
+    renamed = rebuild(
+        list(slots), lambda n, _: symbol(f"p{inputs.index(n.value)}") if n.op == "symbol" else None
+    )
     return Program(
         states=tuple(step.after),
         smooth=tuple(i for i, name in enumerate(step.after) if name in step.smooth_states),

@@ -40,7 +40,9 @@ class Step:
     smooth_states: tuple[str, ...]  # those that carry a gradient
 
 
-def derive_step(model: Model, integrator: str, shape: SpikeShape | None = None, reset_grad: str = "detach") -> Step:
+def derive_step(
+    model: Model, integrator: str, shape: SpikeShape | None = None, reset_grad: str = "detach"
+) -> Step:
     """Derive the step. Without `shape` the spike has no gradient."""
     return _StepBuilder(model).build(integrator, shape, reset_grad)
 
@@ -78,7 +80,9 @@ class _StepBuilder:
             if event.trigger == "crosses":
                 self.start[f"_{name}_past"] = where(model.at_rest(event.condition), 1, 0)
                 self.memory[f"_{name}_past"] = where(self.value(event.condition), 1, 0)
-        after = {name: self.now[name] if name in self.smooth else override(self.now[name]) for name in self.now}
+        after = {
+            name: self.now[name] if name in self.smooth else override(self.now[name]) for name in self.now
+        }
         after |= {name: override(value) for name, value in self.memory.items()}
         return Step({name: self.start[name] for name in after}, after, self.marking_nan(spike), self.smooth)
 
@@ -121,7 +125,9 @@ class _StepBuilder:
         softened = shape.step and where(armed, substitute(shape.step, at_margin), 0)
         return override(where(fired, 1, 0), (self.margin, slope)), softened
 
-    def apply_event(self, event: Event, fired: Node, reset_grad: str, spike: Node, softened: Node | None) -> None:
+    def apply_event(
+        self, event: Event, fired: Node, reset_grad: str, spike: Node, softened: Node | None
+    ) -> None:
         before = dict(self.now)
         for name, expression in self.model.after_event(event).items():
             old, new = before[name], substitute(self.tidy(expression), before)

@@ -30,7 +30,10 @@ def _linearised(model: Model) -> list[tuple[list[Node], list[Node]]]:
     jacobian = [derivative(rate, name) for rate in expand_extrema(rates, names) for name in names]
     factors = [linear_factor(rate, name) for name, rate in zip(names, rates, strict=True)]
     return [
-        ([model.at_rest(substitute(n, mode)) for n in jacobian], [model.at_rest(substitute(n, mode)) for n in factors])
+        (
+            [model.at_rest(substitute(n, mode)) for n in jacobian],
+            [model.at_rest(substitute(n, mode)) for n in factors],
+        )
         for mode in model.modes()
     ]
 
@@ -43,7 +46,9 @@ def decay_rates(model: Model) -> list[Node]:
 def _matrices(model: Model, values: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
     """Return Jacobians [cases, n, n] and exact factors [cases, n], over all modes and neurons."""
     size = len(model.derivatives)
-    flat = evaluator([node for jacobian, factors in _linearised(model) for node in jacobian + factors])(values)
+    flat = evaluator([node for jacobian, factors in _linearised(model) for node in jacobian + factors])(
+        values
+    )
     table = np.stack(np.broadcast_arrays(*flat), -1).reshape(-1, size * size + size)
     table = np.where(np.isfinite(table), table, 0.0)
     return table[:, : size * size].reshape(-1, size, size), table[:, size * size :]
@@ -99,7 +104,9 @@ def coarse_step_advice(profile: Profile, values: Mapping[str, Any]) -> str | Non
     if step * _RESOLUTION > tau * (1 + 1e-9):
         errors = None
         if all(np.ndim(value) == 0 for value in values.values()):
-            errors = rate_errors(profile.replace(**{name: float(value) for name, value in values.items()}), tau)
+            errors = rate_errors(
+                profile.replace(**{name: float(value) for name, value in values.items()}), tau
+            )
         effect = f", so firing rates are off by {errors[0]:+.0%} to {errors[1]:+.0%}" if errors else ""
         return (
             f"profile {profile.name!r}: a step of {_seconds(step)} is coarse for the device's shortest time "
@@ -116,7 +123,9 @@ def coarse_step_advice(profile: Profile, values: Mapping[str, Any]) -> str | Non
     return None
 
 
-def _first_intervals(profile: Profile, drives: np.ndarray, step: float, integrator: str, limit: int) -> np.ndarray:
+def _first_intervals(
+    profile: Profile, drives: np.ndarray, step: float, integrator: str, limit: int
+) -> np.ndarray:
     """Return the seconds between the first two spikes at each drive; NaN without two in `limit` steps."""
     count, between = np.zeros(len(drives)), np.zeros(len(drives))
     for spikes in itertools.islice(spike_trains(profile, drives, step, integrator), limit):

@@ -12,7 +12,9 @@ BACKENDS = ("auto", "reference", "cpu")
 _problems: dict[tuple[object, ...], str | None] = {}
 
 
-def _build_problem(backend: str, program: str, dtype: torch.dtype, per_neuron: bool, device: torch.device) -> str | None:
+def _build_problem(
+    backend: str, program: str, dtype: torch.dtype, per_neuron: bool, device: torch.device
+) -> str | None:
     """Return why the backend cannot run and what to do about it, or None if it can."""
     if device.type != "cpu":
         return f"the input is on {device}. Move it to the CPU"
@@ -28,7 +30,9 @@ def _build_problem(backend: str, program: str, dtype: torch.dtype, per_neuron: b
     return None
 
 
-def choose_backend(wanted: str, program: str, dtype: torch.dtype, per_neuron: bool, device: torch.device) -> str:
+def choose_backend(
+    wanted: str, program: str, dtype: torch.dtype, per_neuron: bool, device: torch.device
+) -> str:
     """Return the backend to run. "auto" falls back with one warning; a named one fails."""
     if wanted == "reference":
         return wanted

@@ -60,10 +60,20 @@ def _table(coefficients: Tensor, dtype: torch.dtype) -> tuple[Tensor, int]:
     flat = coefficients.to(dtype).flatten(1)
     lanes, neurons = VECTOR_BYTES // dtype.itemsize, flat.shape[1]
     period = neurons * -(-lanes // neurons)
-    return torch.cat([flat] * (-(-lanes // neurons) * 2), 1)[:, : period + lanes].contiguous(), period * dtype.itemsize
+    return torch.cat([flat] * (-(-lanes // neurons) * 2), 1)[
+        :, : period + lanes
+    ].contiguous(), period * dtype.itemsize
 
 
-def _launch(kernel: Any, x: Tensor, coefficients: Tensor, dtype: torch.dtype, scratch_rows: int, work: int, **fields: Any) -> None:
+def _launch(
+    kernel: Any,
+    x: Tensor,
+    coefficients: Tensor,
+    dtype: torch.dtype,
+    scratch_rows: int,
+    work: int,
+    **fields: Any,
+) -> None:
     neurons = math.prod(x.shape[1:])
     row = neurons * dtype.itemsize
     threads = max(1, min(torch.get_num_threads(), neurons * work // _WORK_PER_THREAD))
@@ -80,7 +90,13 @@ def _launch(kernel: Any, x: Tensor, coefficients: Tensor, dtype: torch.dtype, sc
 
 
 def forward(
-    program: Program, x: Tensor, coefficients: Tensor, first: Tensor | None, steps: int, keep: bool, dtype: torch.dtype
+    program: Program,
+    x: Tensor,
+    coefficients: Tensor,
+    first: Tensor | None,
+    steps: int,
+    keep: bool,
+    dtype: torch.dtype,
 ) -> tuple[Tensor, Tensor]:
     """See `devsim.engine.operators`. `dtype` is that of the arithmetic."""
     shape = x.shape[1:]

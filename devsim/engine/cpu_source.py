@@ -84,9 +84,14 @@ class _Writer:
         head = ["at = begin + j", "left = width - j"]
         if not self.per_neuron:
             return block("for j in range(0, width, FULL):", head, *body)
-        loads = [f"c{k} = load(coefficients + {k} * (period + FULL) + phase, FULL)" for k in self.coefficients]
+        loads = [
+            f"c{k} = load(coefficients + {k} * (period + FULL) + phase, FULL)" for k in self.coefficients
+        ]
         advance = ["phase += FULL", *block("if phase >= period:", "phase -= period")]
-        return ["phase = begin % period", *block("for j in range(0, width, FULL):", head, loads, *body, advance)]
+        return [
+            "phase = begin % period",
+            *block("for j in range(0, width, FULL):", head, loads, *body, advance),
+        ]
 
     def load_states(self, base: str) -> list[str]:
         return [f"s{i} = load({base} + {i} * tile + j, FULL)" for i in self.states]
@@ -96,7 +101,9 @@ class _Writer:
 
     def start(self, base: str) -> list[str]:
         starts = self.program.start
-        chosen = [f"s{i} = load(first + {i} * row + at, left) if first else c{starts[i]}" for i in self.states]
+        chosen = [
+            f"s{i} = load(first + {i} * row + at, left) if first else c{starts[i]}" for i in self.states
+        ]
         return self.over_tile(chosen, self.store_states(base))
 
     def load_input(self, step: str) -> str:
@@ -107,7 +114,11 @@ class _Writer:
         step = self.printer.assign(list(zip(names, self.program.forward, strict=True)))
         if self.program.substeps > 1:
             keep = "fired = where((fired >= spike) | (fired != fired), fired, spike)"
-            step = ["fired = zero", *block(f"for _ in range({self.program.substeps}):", step, keep), "spike = fired"]
+            step = [
+                "fired = zero",
+                *block(f"for _ in range({self.program.substeps}):", step, keep),
+                "spike = fired",
+            ]
         advance = self.over_tile(
             "prefetch(inputs + (t + 2) * input_stride + at)",
             "prefetch(spikes + (t + 2) * spike_stride + at)",
@@ -117,8 +128,12 @@ class _Writer:
             self.store_states("scratch"),
             "store(spikes + t * spike_stride + at, left, spike)",
         )
-        finish = self.over_tile(self.load_states("scratch"), [f"store(last + {i} * row + at, left, s{i})" for i in self.states])
-        return self.kernel([*self.start("scratch"), *block("for t in range(steps):", advance), *block("if last:", finish)])
+        finish = self.over_tile(
+            self.load_states("scratch"), [f"store(last + {i} * row + at, left, s{i})" for i in self.states]
+        )
+        return self.kernel(
+            [*self.start("scratch"), *block("for t in range(steps):", advance), *block("if last:", finish)]
+        )
 
     def backward(self, learn: bool) -> str:
         program, substeps = self.program, self.program.substeps
@@ -149,7 +164,11 @@ class _Writer:
         )
 
         shares = [f"c{k}" for k in learned if f"c{k}" in program.gradients]
-        targets = [("d_x", "x"), *((f"g_s{i}", f"s{i}") for i in program.smooth), *((f"d_{c}", c) for c in shares)]
+        targets = [
+            ("d_x", "x"),
+            *((f"g_s{i}", f"s{i}") for i in program.smooth),
+            *((f"d_{c}", c) for c in shares),
+        ]
         substep = [
             *self.load_states(f"history + (t * {substeps} + n) * layer"),
             *self.printer.assign([(target, program.gradients[name]) for target, name in targets]),
@@ -174,8 +193,13 @@ class _Writer:
             block("else:", load(["g_held"]), "g_held = g_held + g_x", store(["g_held"])),
         )
 
-        to_first = [f"store(g_first + {i} * row + at, left, {f'g_s{i}' if i in program.smooth else 'zero'})" for i in self.states]
-        to_start = [f"g_c{program.start[i]} = g_c{program.start[i]} + g_s{i}" for i in program.smooth if learn]
+        to_first = [
+            f"store(g_first + {i} * row + at, left, {f'g_s{i}' if i in program.smooth else 'zero'})"
+            for i in self.states
+        ]
+        to_start = [
+            f"g_c{program.start[i]} = g_c{program.start[i]} + g_s{i}" for i in program.smooth if learn
+        ]
         finish = self.over_tile(
             load(list(sums)),
             block("if not g_input_stride:", "store(g_inputs + at, left, g_held)"),

@@ -72,7 +72,9 @@ def _scan_backward(
     return run(PROGRAMS[program], x, coefficients, first, g_spikes, g_last, learn, working_dtype(x.dtype))
 
 
-def _scan_backward_shapes(x: Tensor, coefficients: Tensor, first: Tensor | None, *rest: Any) -> tuple[Tensor, ...]:
+def _scan_backward_shapes(
+    x: Tensor, coefficients: Tensor, first: Tensor | None, *rest: Any
+) -> tuple[Tensor, ...]:
     learn, dtype = rest[-1], working_dtype(x.dtype)
     return (
         x.new_empty(x.shape),

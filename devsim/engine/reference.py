@@ -78,7 +78,11 @@ def step_function(program: Program) -> TorchFunction:
 
 
 def scan(
-    step: TorchFunction, substeps: int, x: Sequence[Tensor], coefficients: Sequence[Tensor], states: Sequence[Tensor]
+    step: TorchFunction,
+    substeps: int,
+    x: Sequence[Tensor],
+    coefficients: Sequence[Tensor],
+    states: Sequence[Tensor],
 ) -> tuple[Tensor, Tensor]:
     """Return spikes [T, ...] and the last states [S, ...], given one input per time step."""
     outputs = []

@@ -30,7 +30,10 @@ class Engine:
 
     def start(self, coefficients: Tensor, like: Tensor) -> list[Tensor]:
         """Return each state at rest, shaped and placed like one step of input."""
-        return [coefficients[k].to(like.device, working_dtype(like.dtype)).expand_as(like) for k in self.program.start]
+        return [
+            coefficients[k].to(like.device, working_dtype(like.dtype)).expand_as(like)
+            for k in self.program.start
+        ]
 
     def backend_for(self, wanted: str, x: Tensor, coefficients: Tensor) -> str:
         # torch.func needs operations that it can batch, and an empty tensor needs no kernel.
@@ -49,7 +52,9 @@ class Engine:
             coefficients = coefficients.expand(-1, *x.shape[x.ndim - coefficients.ndim + 1 :])
         return torch.ops.devsim.scan(x, coefficients.to(x.device), first, self.key, backend, steps, keep)
 
-    def _reference(self, x: Tensor, coefficients: Tensor, first: Tensor | None, steps: int) -> tuple[Tensor, Tensor]:
+    def _reference(
+        self, x: Tensor, coefficients: Tensor, first: Tensor | None, steps: int
+    ) -> tuple[Tensor, Tensor]:
         dtype = working_dtype(x.dtype)
         inputs = x.to(dtype).expand(steps, *x.shape[1:]).unbind()
         states = self.start(coefficients, x[0]) if first is None else first.unbind()

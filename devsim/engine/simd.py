@@ -75,7 +75,9 @@ def _define_operator(function: Any, emit: Callable[..., Any], arity: int = 2, co
 
 
 def _comparison(sign: str) -> Callable[..., Any]:
-    return lambda builder, a, b: (builder.fcmp_unordered if sign == "!=" else builder.fcmp_ordered)(sign, a, b)
+    return lambda builder, a, b: (builder.fcmp_unordered if sign == "!=" else builder.fcmp_ordered)(
+        sign, a, b
+    )
 
 
 for _name, _method in {"add": "fadd", "sub": "fsub", "mul": "fmul", "and_": "and_", "or_": "or_"}.items():
@@ -92,7 +94,9 @@ def _function(emit: Callable[..., Any], arity: int = 1) -> Any:
     def typed(*kinds: Vector) -> Any:
         return kinds[-1](*kinds), lambda context, builder, _, args: emit(context, builder, kinds[-1], *args)
 
-    return intrinsic([lambda _, a: typed(a), lambda _, a, b: typed(a, b), lambda _, a, b, c: typed(a, b, c)][arity - 1])
+    return intrinsic(
+        [lambda _, a: typed(a), lambda _, a, b: typed(a, b), lambda _, a, b, c: typed(a, b, c)][arity - 1]
+    )
 
 
 def _per_lane(function: Any, arity: int = 1) -> Any:
@@ -127,7 +131,11 @@ def _split_exp(builder: Any, kind: Vector, x: Any) -> tuple[Any, Any]:
     x = _clamp(builder, x, (1 - bias) * math.log(2), (bias + 1.25) * math.log(2))
     shifted = fused(x, 1 / math.log(2), shifter)
     n = builder.fsub(shifted, _filled(kind.ir, shifter))
-    ln2 = (0.693359375, -2.12194440e-4) if kind.bits == 32 else (6.93147180369123816490e-01, 1.90821492927058770e-10)
+    ln2 = (
+        (0.693359375, -2.12194440e-4)
+        if kind.bits == 32
+        else (6.93147180369123816490e-01, 1.90821492927058770e-10)
+    )
     rest = fused(n, -ln2[1], fused(n, -ln2[0], x))
     series: Any = 1 / math.factorial(degree)
     for order in range(degree - 1, 0, -1):
@@ -160,7 +168,9 @@ power = _per_lane(math.pow, 2)
 
 
 def _lanes_below(builder: Any, kind: Vector, size: Any) -> Any:
-    offsets = ir.Constant(ir.VectorType(_I32, kind.lanes), [_I32(i * kind.bits // 8) for i in range(kind.lanes)])
+    offsets = ir.Constant(
+        ir.VectorType(_I32, kind.lanes), [_I32(i * kind.bits // 8) for i in range(kind.lanes)]
+    )
     return builder.icmp_signed("<", offsets, _splat(builder, builder.trunc(size, _I32), kind.lanes))
 
 
@@ -170,7 +180,10 @@ def _makers(kind: Vector) -> tuple[Any, Any, Any]:
     def emit_load(_: Any, builder: Any, __: Any, args: Any) -> Any:
         pointer, size = builder.inttoptr(args[0], kind.ir.as_pointer()), args[1]
         result = cgutils.alloca_once(builder, kind.ir)
-        with builder.if_else(builder.icmp_signed(">=", size, _I64(VECTOR_BYTES)), likely=True) as (whole, part):
+        with builder.if_else(builder.icmp_signed(">=", size, _I64(VECTOR_BYTES)), likely=True) as (
+            whole,
+            part,
+        ):
             with whole:
                 builder.store(builder.load(pointer, align=item), result)
             with part:
@@ -179,7 +192,9 @@ def _makers(kind: Vector) -> tuple[Any, Any, Any]:
         return builder.load(result)
 
     def emit_broadcast(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        return _splat(builder, builder.load(builder.inttoptr(args[0], kind.ir.element.as_pointer())), kind.lanes)
+        return _splat(
+            builder, builder.load(builder.inttoptr(args[0], kind.ir.element.as_pointer())), kind.lanes
+        )
 
     def emit_constant(_: Any, builder: Any, __: Any, args: Any) -> Any:
         return _splat(builder, args[0], kind.lanes)
@@ -202,7 +217,10 @@ def store(_: Any, address: Any, size: Any, kind: Vector) -> Any:
 
     def emit(_: Any, builder: Any, __: Any, args: Any) -> None:
         pointer, size, value = builder.inttoptr(args[0], kind.ir.as_pointer()), args[1], args[2]
-        with builder.if_else(builder.icmp_signed(">=", size, _I64(VECTOR_BYTES)), likely=True) as (whole, part):
+        with builder.if_else(builder.icmp_signed(">=", size, _I64(VECTOR_BYTES)), likely=True) as (
+            whole,
+            part,
+        ):
             with whole:
                 builder.store(value, pointer, align=kind.bits // 8)
             with part:

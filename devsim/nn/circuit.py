@@ -55,7 +55,9 @@ class Circuit(nn.Module):
         if SPIKE not in model.events:
             raise DevsimError(f"Neurons: model {model.name!r} never fires. Give it an event named 'spike'.")
         if profile.dt is None:
-            raise DevsimError(f"Neurons: profile {profile.name!r} has no time step. Add a line such as 'dt: 1 us'.")
+            raise DevsimError(
+                f"Neurons: profile {profile.name!r} has no time step. Add a line such as 'dt: 1 us'."
+            )
         for where, names in (("parameters", given), ("learn", learn)):
             for name in names:
                 check_choice(f"Neurons({where})", name, model.parameters)
@@ -74,7 +76,9 @@ class Circuit(nn.Module):
             self.shape = shape or tuple(torch.broadcast_shapes(*(value.shape for value in start.values())))
         except RuntimeError:
             shapes = {name: list(value.shape) for name, value in start.items() if value.ndim}
-            raise DevsimError(f"Neurons(parameters): got shapes {shapes}. Give one value for each neuron.") from None
+            raise DevsimError(
+                f"Neurons(parameters): got shapes {shapes}. Give one value for each neuron."
+            ) from None
         self.shift = nn.Module()
         for name in self.learned:
             self.shift._parameters[name] = nn.Parameter(torch.zeros(shape or start[name].shape))
@@ -103,8 +107,12 @@ class Circuit(nn.Module):
         profile = self.profile
         shape = self.surrogate.shape()
         if self.reset_grad == "smooth" and shape.step is None:
-            raise DevsimError("Neurons: reset_grad='smooth' needs the surrogate's step. Pass Custom(step=...).")
-        self._engine = _engine_for(compile_program(profile.model, profile.integrator, profile.substeps, shape, self.reset_grad))
+            raise DevsimError(
+                "Neurons: reset_grad='smooth' needs the surrogate's step. Pass Custom(step=...)."
+            )
+        self._engine = _engine_for(
+            compile_program(profile.model, profile.integrator, profile.substeps, shape, self.reset_grad)
+        )
         self._is_valid = self._validity() if self.learned else None
 
     def _validity(self) -> TorchFunction:
@@ -115,7 +123,9 @@ class Circuit(nn.Module):
             conditions += [apply("le", rate * self.settings[symbols.STEP], 2) for rate in decay_rates(model)]
         names = {name: symbol(f"p{i}") for i, name in enumerate(self.names)}
         whole = substitute(functools.reduce(Node.__and__, conditions, TRUE), names)
-        return torch_function(tuple(node.value for node in names.values()), tuple(plain(expand_extrema([whole], ()))))
+        return torch_function(
+            tuple(node.value for node in names.values()), tuple(plain(expand_extrema([whole], ())))
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name not in _DERIVED}
@@ -157,7 +167,9 @@ class Circuit(nn.Module):
     def _coefficients_of(self, values: Mapping[str, Tensor]) -> Tensor:
         like = self.fixed_coefficients
         inputs = self._engine.program.inputs
-        arguments = [values[name] if name in values else like.new_full((), self.settings[name]) for name in inputs]
+        arguments = [
+            values[name] if name in values else like.new_full((), self.settings[name]) for name in inputs
+        ]
         return self._engine.coefficients(arguments, like)
 
     def _check(self, values: Mapping[str, Tensor], where: str) -> None:
@@ -174,10 +186,16 @@ class Circuit(nn.Module):
         self._check(start, "Neurons")
         resting = evaluate(self.profile.model.at_rest(self.profile.model.spike_margin()), _as_numpy(start))
         if not self.settings[symbols.WIDTH] and not torch.as_tensor(resting).all():
-            raise DevsimError("Neurons: at rest the neuron sits on its threshold. Give the surrogate a scale=.")
+            raise DevsimError(
+                "Neurons: at rest the neuron sits on its threshold. Give the surrogate a scale=."
+            )
         for name, limits in self.ranges.items():
-            if any(edge is not None and (edge == start[name]).any() for edge in limits.edges(start, start[name])):
-                raise DevsimError(f"Neurons(learn): {name} starts on its bound and could not move. Start it inside.")
+            if any(
+                edge is not None and (edge == start[name]).any() for edge in limits.edges(start, start[name])
+            ):
+                raise DevsimError(
+                    f"Neurons(learn): {name} starts on its bound and could not move. Start it inside."
+                )
         self.fixed_coefficients: Tensor = next(iter(start.values()), torch.zeros((), dtype=torch.float64))
         self.fixed_coefficients = self._coefficients_of(start)
 
@@ -186,7 +204,9 @@ class Circuit(nn.Module):
         self._buffers.clear()
         device = fn(torch.zeros(0, device=getattr(exact["fixed_coefficients"], "device", None))).device
         device = torch.device("cpu") if device.type == "mps" else device  # it has no float64
-        self._buffers.update({name: None if value is None else value.to(device) for name, value in exact.items()})
+        self._buffers.update(
+            {name: None if value is None else value.to(device) for name, value in exact.items()}
+        )
         if recurse:
             self.shift._apply(fn)
         return self
@@ -196,7 +216,14 @@ class Circuit(nn.Module):
         destination.update({f"{prefix}given.{name}": start[name] for name in self.stored})
 
     def _load_from_state_dict(  # type: ignore[override]
-        self, source: dict[str, Any], prefix: str, _: Any, strict: bool, missing: list[str], unexpected: list[str], errors: list[str]
+        self,
+        source: dict[str, Any],
+        prefix: str,
+        _: Any,
+        strict: bool,
+        missing: list[str],
+        unexpected: list[str],
+        errors: list[str],
     ) -> None:
         start = self.starting_values()
         known = {f"{prefix}given.{name}": name for name in self.stored}
@@ -205,9 +232,13 @@ class Circuit(nn.Module):
         unexpected += [key for key in ours if key not in known]
         for key, name in known.items():
             if key in source and source[key].shape != start[name].shape:
-                errors.append(f"{key}: got shape {list(source[key].shape)}, expected {list(start[name].shape)}.")
+                errors.append(
+                    f"{key}: got shape {list(source[key].shape)}, expected {list(start[name].shape)}."
+                )
             elif key in source:
-                setattr(self, f"value_{self.names.index(name)}", source[key].detach().to(start[name], copy=True))
+                setattr(
+                    self, f"value_{self.names.index(name)}", source[key].detach().to(start[name], copy=True)
+                )
         if known:
             self._refresh()
 

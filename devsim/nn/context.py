@@ -84,7 +84,9 @@ class Passes:
 
     @contextmanager
     def counting(self) -> Iterator[None]:
-        parents = [m for m in self.members if any(isinstance(c, TimeLayer) and c is not m for c in m.modules())]
+        parents = [
+            m for m in self.members if any(isinstance(c, TimeLayer) and c is not m for c in m.modules())
+        ]
         with _hooked(parents), joining("passes", self):
             yield
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from typing import Any
 
 import torch
@@ -56,13 +56,19 @@ class Neurons(TimeLayer):
         check_choice("Neurons(reset_grad)", reset_grad, RESET_GRADIENTS)
         check_choice("Neurons(backend)", backend, BACKENDS)
         if not isinstance(surrogate, Surrogate | None):
-            raise DevsimError(f"Neurons(surrogate): got {quote(surrogate)}. Pass one such as devsim.surrogate.ATan().")
+            raise DevsimError(
+                f"Neurons(surrogate): got {quote(surrogate)}. Pass one such as devsim.surrogate.ATan()."
+            )
         if not isinstance(parameters, Mapping | None):
-            raise DevsimError(f"Neurons(parameters): got {quote(parameters)}. Pass a dict such as {{'C_m': '2 nF'}}.")
+            raise DevsimError(
+                f"Neurons(parameters): got {quote(parameters)}. Pass a dict such as {{'C_m': '2 nF'}}."
+            )
         self.backend = backend
         self.shape = read_shape(shape)
         names = [learn] if isinstance(learn, str) else list(learn)
-        self.circuit = Circuit(load_profile(profile), self.shape, parameters or {}, names, surrogate or Sigmoid(), reset_grad)
+        self.circuit = Circuit(
+            load_profile(profile), self.shape, parameters or {}, names, surrogate or Sigmoid(), reset_grad
+        )
 
     @property
     def profile(self) -> Profile:
@@ -85,7 +91,7 @@ class Neurons(TimeLayer):
         """Return spikes, 0 or 1, shaped like `x` [T, B, ...]. They are NaN where the input or state is."""
         stream = self.stream()
         if stream is None:
-            return self._scan(self._sequence(x), None, keep=False)[0]
+            return self.scan(self._sequence(x))[0]
         x = self._one_step(x) if stream.single_step else self._sequence(x)
         slot = stream.slot(self)
         if slot.state is not None and slot.state.shape[1:] != x.shape[1:]:
@@ -94,7 +100,7 @@ class Neurons(TimeLayer):
                 f"shape {list(x.shape[1:])}. Open a new devsim.carry block for each batch, or call stream.reset()."
             )
         first = None if slot.state is None else slot.state.to(x.device, working_dtype(x.dtype))
-        spikes, slot.state = self._scan(x, first, keep=True, elapsed=slot.steps)
+        spikes, slot.state = self.scan(x, first, keep=True, elapsed=slot.steps)
         slot.steps += x.shape[0]
         return spikes.squeeze(0) if stream.single_step else spikes
 
@@ -112,7 +118,7 @@ class Neurons(TimeLayer):
         return spikes.squeeze(0), state
 
     def _run(self, x: Tensor, state: Mapping[str, Any] | None) -> tuple[Tensor, State]:
-        spikes, last = self._scan(x, None if state is None else self._stack(state, x[0]), keep=True)
+        spikes, last = self.scan(x, None if state is None else self._stack(state, x[0]), keep=True)
         return spikes, {name: last[i] for i, name in enumerate(self.circuit.engine.program.states)}
 
     def _sequence(self, x: Tensor) -> Tensor:
@@ -127,7 +133,9 @@ class Neurons(TimeLayer):
 
     def _one_step(self, x: Tensor) -> Tensor:
         if not isinstance(x, Tensor) or x.ndim < 2:
-            raise DevsimError(f"Neurons: got {quote(getattr(x, 'shape', x))}, but one step is a tensor [B, ...].")
+            raise DevsimError(
+                f"Neurons: got {quote(getattr(x, 'shape', x))}, but one step is a tensor [B, ...]."
+            )
         return self._checked(x.unsqueeze(0))
 
     def _checked(self, x: Tensor) -> Tensor:
@@ -144,7 +152,9 @@ class Neurons(TimeLayer):
         engine, dtype = self.circuit.engine, working_dtype(like.dtype)
         names = engine.program.states
         if not isinstance(state, Mapping):
-            raise DevsimError(f"Neurons: state is a {type(state).__name__}. Pass a dict such as {{{names[0]!r}: ...}}.")
+            raise DevsimError(
+                f"Neurons: state is a {type(state).__name__}. Pass a dict such as {{{names[0]!r}: ...}}."
+            )
         rows = {}
         if any(name not in state for name in names):
             rows = dict(zip(names, engine.start(self.circuit.coefficients(), like), strict=True))
@@ -165,17 +175,25 @@ class Neurons(TimeLayer):
             rows[name] = value.to(like.device, dtype)
         return torch.stack([rows[name] for name in names])
 
-    def _scan(self, x: Tensor, first: Tensor | None, keep: bool, elapsed: int = 0) -> tuple[Tensor, Tensor]:
-        source = held_source(x)
-        arguments = (x if source is None else source.unsqueeze(0), self.circuit.coefficients(), first, x.shape[0], keep)
+    def scan(
+        self, x: Tensor, first: Tensor | None = None, keep: bool = False, elapsed: int = 0
+    ) -> tuple[Tensor, Tensor]:
+        """The unchecked call behind the others; states are stacked, [states, B, ...]."""
+        source, circuit = held_source(x), self.circuit
+        arguments = (
+            self.backend,
+            x if source is None else source.unsqueeze(0),
+            circuit.coefficients(),
+            first,
+            x.shape[0],
+            keep,
+        )
         if not context.observers:
-            return self.circuit.engine.scan(self.backend, *arguments)
-        with ExitStack() as watching:
-            reports = [watching.enter_context(observer.watch(self, x, elapsed)) for observer in context.observers]
-            spikes, last = self.circuit.engine.scan(self.backend, *arguments)
-        for report in reports:
-            report(spikes)
-        return spikes, last
+            return circuit.engine.scan(*arguments)
+        call = functools.partial(circuit.engine.scan, *arguments)
+        for observer in context.observers:
+            call = functools.partial(observer.observe, self, x, elapsed, call)
+        return call()
 
     def extra_repr(self) -> str:
         shape = [] if self.shape is None else [f"shape={self.shape}"]

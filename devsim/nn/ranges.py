@@ -36,7 +36,9 @@ class Range:
             found.append(edge)
         return found[0], found[1]
 
-    def move(self, name: str, shift: Tensor, start: Mapping[str, Tensor], now: Mapping[str, Tensor]) -> Tensor:
+    def move(
+        self, name: str, shift: Tensor, start: Mapping[str, Tensor], now: Mapping[str, Tensor]
+    ) -> Tensor:
         """Return the value in SI: `start[name]` at a shift of 0, and between the bounds `now` always."""
         value = start[name]
         (low_0, high_0), (low, high) = self.edges(start, value), self.edges(now, value)
@@ -64,7 +66,9 @@ def ranges_of(model: Model, learned: Sequence[str], values: Mapping[str, float])
     """Return each learned parameter's range, bounded by fixed parameters and by those before it."""
     pairs = [pair for requirement in model.requirements for pair in _orderings(model.inline(requirement))]
     for name, parameter in model.parameters.items():
-        pairs += [(b, name) if word in ("above", "at_least") else (name, b) for word, b in parameter.bounds.items()]
+        pairs += [
+            (b, name) if word in ("above", "at_least") else (name, b) for word, b in parameter.bounds.items()
+        ]
 
     def bounds(name: str, links: list[tuple[Bound, Bound]], unsettled: Sequence[str]) -> tuple[Bound, ...]:
         # A parameter that is settled later passes on its own bounds.

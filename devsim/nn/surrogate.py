@@ -44,7 +44,9 @@ class Surrogate:
     scale: float | str | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "alpha", Field.of(self.alpha, type(self).__name__, "alpha").quantity("1", True))
+        object.__setattr__(
+            self, "alpha", Field.of(self.alpha, type(self).__name__, "alpha").quantity("1", True)
+        )
 
     def formulas(self) -> tuple[str | None, str | None]:
         """Return the smooth step and its slope, as text in x."""
@@ -92,14 +94,21 @@ class Custom(Surrogate):
     slope: str | None = None
 
     def __init__(
-        self, step: str | None = None, alpha: float = 2.0, scale: float | str | None = None, *, slope: str | None = None
+        self,
+        step: str | None = None,
+        alpha: float = 2.0,
+        scale: float | str | None = None,
+        *,
+        slope: str | None = None,
     ) -> None:
         super().__init__(alpha, scale)
         object.__setattr__(self, "step", step)
         object.__setattr__(self, "slope", slope)
         given = [text for text in (step, slope) if text is not None]
         if not given or not all(isinstance(text, str) for text in given):
-            raise DevsimError(f"Custom: got {quote(given)}. Write text, such as Custom('0.5 + 0.5 * tanh(x)').")
+            raise DevsimError(
+                f"Custom: got {quote(given)}. Write text, such as Custom('0.5 + 0.5 * tanh(x)')."
+            )
         with Field(None, "Custom").blame():
             shape = self.shape()
         x = np.linspace(-20, 20, 401)

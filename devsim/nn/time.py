@@ -26,7 +26,9 @@ def held_source(x: Tensor) -> Tensor | None:
     if torch.compiler.is_compiling():
         return None
     source = getattr(x, "_devsim_held", None)
-    watched = source is not None and (x.retains_grad or x._backward_hooks or x.requires_grad != source.requires_grad)
+    watched = source is not None and (
+        x.retains_grad or x._backward_hooks or x.requires_grad != source.requires_grad
+    )
     return None if watched or (x.is_leaf and x.requires_grad) else source
 
 
@@ -73,7 +75,13 @@ class PerStep(TimeLayer, nn.Sequential):
         return nn.Sequential.forward(self, x.flatten(0, 1)).unflatten(0, x.shape[:2])
 
     def add_module(self, name: str, module: nn.Module | None) -> None:
-        inner = [type(m).__name__ for m in (module.modules() if module is not None else ()) if isinstance(m, TimeLayer)]
+        inner = [
+            type(m).__name__
+            for m in (module.modules() if module is not None else ())
+            if isinstance(m, TimeLayer)
+        ]
         if inner:
-            raise DevsimError(f"PerStep: got a {inner[0]}, which needs the time axis. Put it outside PerStep.")
+            raise DevsimError(
+                f"PerStep: got a {inner[0]}, which needs the time axis. Put it outside PerStep."
+            )
         super().add_module(name, module)

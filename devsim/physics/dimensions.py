@@ -20,7 +20,9 @@ def kind_of(root: Node, names: Mapping[str, Kind]) -> Kind:
     for node in in_order([root]):
         if node.op == "symbol":
             if node.value not in names:
-                raise DevsimError(f"{quote(node.value)} is not a name known here. {suggest(node.value, names)}")
+                raise DevsimError(
+                    f"{quote(node.value)} is not a name known here. {suggest(node.value, names)}"
+                )
             kinds[node] = names[node.value]
         elif node.op == "number":
             kinds[node] = "any" if node is ZERO else DIMENSIONLESS
@@ -41,7 +43,9 @@ _UNIT_REMEDY = "Look for a missing factor; a number with a unit must be a parame
 
 
 def _describe(kind: Kind) -> str:
-    return kind.describe() if isinstance(kind, Dimension) else "a condition" if kind == "condition" else "zero"
+    return (
+        kind.describe() if isinstance(kind, Dimension) else "a condition" if kind == "condition" else "zero"
+    )
 
 
 def _is(node: Node, kind: Kind) -> str:

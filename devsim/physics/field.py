@@ -72,11 +72,15 @@ class Field:
         except DevsimError as error:
             raise self.error(str(error)) from None
 
-    def mapping(self, allowed: Collection[str] | None = None, required: Collection[str] = ()) -> dict[str, Field]:
+    def mapping(
+        self, allowed: Collection[str] | None = None, required: Collection[str] = ()
+    ) -> dict[str, Field]:
         """Return the entries. An empty field counts as an empty mapping."""
         entries = {} if self.value is None else self.value
         if not isinstance(entries, dict):
-            raise self.wrong("'key: value' pairs" + (f" with keys from: {', '.join(allowed)}" if allowed else ""))
+            raise self.wrong(
+                "'key: value' pairs" + (f" with keys from: {', '.join(allowed)}" if allowed else "")
+            )
         for name, entry in entries.items():
             if allowed is not None and name not in allowed:
                 comma = " (Inside { }, a comma starts a new key.)" if entry.value is None else ""

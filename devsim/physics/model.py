@@ -121,7 +121,9 @@ class Model:
     def modes(self, names: Iterable[str] | None = None) -> list[dict[str, Node]]:
         """Return every combination of values of the discrete states (among `names`)."""
         chosen = self.states if names is None else set(names)
-        discrete = {name: state.values for name, state in self.states.items() if state.values and name in chosen}
+        discrete = {
+            name: state.values for name, state in self.states.items() if state.values and name in chosen
+        }
         combinations = itertools.product(*discrete.values())
         return [dict(zip(discrete, map(number, values), strict=True)) for values in combinations]
 
@@ -132,8 +134,13 @@ class Model:
             holds = np.asarray(evaluate(inlined := self.inline(requirement), values))
             if not holds.all():
                 first = int(np.argmin(holds))
-                given = {name: np.broadcast_to(values[name], holds.shape).flat[first] for name in symbols_in(inlined)}
-                listed = ", ".join(f"{n} = {format_quantity(v, self.parameters[n].unit)}" for n, v in given.items())
+                given = {
+                    name: np.broadcast_to(values[name], holds.shape).flat[first]
+                    for name in symbols_in(inlined)
+                }
+                listed = ", ".join(
+                    f"{n} = {format_quantity(v, self.parameters[n].unit)}" for n, v in given.items()
+                )
                 raise DevsimError(f"got {listed}. Write values for which {as_text(requirement)}.")
 
     def with_soft_reset(self) -> Model:

@@ -27,7 +27,18 @@ MAX_OPERATIONS = 5000
 SETTINGS = ("dt", "integrator", "substeps", "input_scale", "input_offset", "reset", "source")
 _RESERVED = (*SETTINGS, "drive")
 
-_KEYS = ("format", "name", "doc", "input", "parameters", "states", "equations", "events", "outputs", "require")
+_KEYS = (
+    "format",
+    "name",
+    "doc",
+    "input",
+    "parameters",
+    "states",
+    "equations",
+    "events",
+    "outputs",
+    "require",
+)
 _TRIGGERS = ("when", "crosses", "after")
 _OUTPUT_UNITS = {"voltage": "V", "current": "A", "power": "W"}
 _INEQUALITIES = ("lt", "le", "gt", "ge")
@@ -79,7 +90,9 @@ class _ModelReader:
             derivatives=derivatives,
             events=events,
             outputs={name: self.output(name, spec) for name, spec in get("outputs").mapping().items()},
-            requirements=tuple(self.expression(item, "condition", self.fixed) for item in get("require").items()),
+            requirements=tuple(
+                self.expression(item, "condition", self.fixed) for item in get("require").items()
+            ),
             spike_unit="1",
             written={"format": FORMAT, "name": name}
             | {key: value for key, value in self.document.plain().items() if key not in ("format", "name")},
@@ -105,7 +118,11 @@ class _ModelReader:
         return unit.text()
 
     def expression(
-        self, place: Field, wanted: Kind | None, names: Mapping[str, Kind] | None = None, text: str | None = None
+        self,
+        place: Field,
+        wanted: Kind | None,
+        names: Mapping[str, Kind] | None = None,
+        text: str | None = None,
     ) -> Node:
         names = self.kinds if names is None else names
         with place.blame():
@@ -160,7 +177,9 @@ class _ModelReader:
             elif state not in states:
                 raise line.error(f"{quote(state)} is not under 'states'. {suggest(state, states)}")
             elif state in rates or "values" in self.declared[state].mapping():
-                why = "already has a derivative" if state in rates else "is discrete and changes only in events"
+                why = (
+                    "already has a derivative" if state in rates else "is discrete and changes only in events"
+                )
                 raise line.error(f"{state!r} {why}. Remove this line.")
             else:
                 rates[state] = line, right
@@ -187,13 +206,17 @@ class _ModelReader:
                 self.fixed[name] = self.kinds[name]
         return {name: named[name] for name in order}
 
-    def event(self, name: str, spec: Field, states: Mapping[str, State], earlier: Mapping[str, Event]) -> Event:
+    def event(
+        self, name: str, spec: Field, states: Mapping[str, State], earlier: Mapping[str, Event]
+    ) -> Event:
         with spec.blame():
             check_name(name)
         entries = spec.mapping((*_TRIGGERS, "delay", "while", "then", "doc"))
         triggers = [word for word in _TRIGGERS if word in entries]
         if len(triggers) != 1:
-            raise spec.error(f"got {len(triggers)} triggers. Write exactly one of 'when', 'crosses' and 'after'.")
+            raise spec.error(
+                f"got {len(triggers)} triggers. Write exactly one of 'when', 'crosses' and 'after'."
+            )
         event = Event(
             triggers[0],
             gate=self.expression(entries["while"], "condition") if "while" in entries else TRUE,
@@ -207,9 +230,13 @@ class _ModelReader:
             raise entries["after"].error("a spike needs a threshold. Write 'when' or 'crosses'.")
         source = entries["after"].text()
         if source not in earlier:
-            raise entries["after"].error(f"{quote(source)} is not an event above this one. {suggest(source, earlier)}")
+            raise entries["after"].error(
+                f"{quote(source)} is not an event above this one. {suggest(source, earlier)}"
+            )
         spec.mapping(required=("delay",))
-        return replace(event, source=source, delay=self.expression(entries["delay"], dimension_of("s"), self.fixed))
+        return replace(
+            event, source=source, delay=self.expression(entries["delay"], dimension_of("s"), self.fixed)
+        )
 
     def action(self, line: Field, states: Mapping[str, State]) -> tuple[str, Node]:
         match = _ASSIGNMENT.fullmatch(line.text())
@@ -232,13 +259,19 @@ class _ModelReader:
         if not model.states:
             raise get("states").wrong("at least one state, such as 'v: {unit: V}'")
         if math.prod(len(state.values) or 1 for state in model.states.values()) > MAX_MODES:
-            raise get("states").error(f"discrete states combine in over {MAX_MODES} ways. Declare fewer values.")
+            raise get("states").error(
+                f"discrete states combine in over {MAX_MODES} ways. Declare fewer values."
+            )
         if len(in_order([*model.quantities.values(), *model.derivatives.values()])) > MAX_OPERATIONS:
             raise get("equations").error(f"more than {MAX_OPERATIONS} operations. Write a smaller model.")
         for name, event in model.events.items():
             spec = get("events").get(name)
-            if (name == SPIKE or event.trigger == "crosses") and model.inline(event.condition).op not in _INEQUALITIES:
-                raise spec.get(event.trigger).wrong("one inequality, such as 'v > V_th', and the rest under 'while'")
+            if (name == SPIKE or event.trigger == "crosses") and model.inline(
+                event.condition
+            ).op not in _INEQUALITIES:
+                raise spec.get(event.trigger).wrong(
+                    "one inequality, such as 'v > V_th', and the rest under 'while'"
+                )
             self.check_discrete(model, event, spec.get("then"))
 
     def check_discrete(self, model: Model, event: Event, place: Field) -> None:
@@ -254,5 +287,7 @@ def _among(root: Node, values: tuple[float, ...]) -> bool:
     fits: dict[Node, bool] = {}
     for node in in_order([root]):
         branches = node.args[1:] if node.op == "where" else ()
-        fits[node] = all(fits[b] for b in branches) if branches else node.op == "number" and node.value in values
+        fits[node] = (
+            all(fits[b] for b in branches) if branches else node.op == "number" and node.value in values
+        )
     return fits[root]

@@ -77,6 +77,19 @@ class Profile:
             raise DevsimError(f"{path}: the file exists. Choose another name, or pass overwrite=True.")
         write_text(Path(path), dump_yaml(self.to_dict()))
 
+    def rows(self) -> list[tuple[str, str, str]]:
+        """Return (name, value with its unit, meaning) for each parameter and step setting."""
+        rows = []
+        for name, parameter in self.model.parameters.items():
+            spread = f" ± {100 * self.spread[name]:g} %" if name in self.spread else ""
+            rows.append(
+                (name, format_quantity(self.parameters[name], parameter.unit, 6) + spread, parameter.doc)
+            )
+        if self.dt:
+            substeps = f", in {self.substeps} substeps" if self.substeps > 1 else ""
+            rows.append(("dt", format_quantity(self.dt, "s", 6), f"time step ({self.integrator}{substeps})"))
+        return rows
+
     def _identity(self) -> tuple[Any, ...]:
         settings = tuple(getattr(self, name) for name in SETTINGS)
         return self.model, tuple(self.parameters.items()), tuple(self.spread.items()), settings
@@ -92,7 +105,9 @@ class Profile:
 
     def __repr__(self) -> str:
         specs = self.model.parameters
-        values = [f"{name}={format_quantity(value, specs[name].unit)}" for name, value in self.parameters.items()]
+        values = [
+            f"{name}={format_quantity(value, specs[name].unit)}" for name, value in self.parameters.items()
+        ]
         step = [f"dt={format_quantity(self.dt, 's')}"] if self.dt else []
         return f"Profile({', '.join([self.name, *values, *step])})"
 
@@ -166,7 +181,9 @@ def _read_parameters(section: Field, model: Model) -> tuple[dict[str, float], di
     for name, parameter in model.parameters.items():
         if name not in entries and parameter.default is None:
             about = f" ({parameter.doc})" if parameter.doc else ""
-            raise section.error(f"{name}{about} is missing. Add '{name}: ...' with a value in {parameter.unit}.")
+            raise section.error(
+                f"{name}{about} is missing. Add '{name}: ...' with a value in {parameter.unit}."
+            )
         entry = section.get(name, parameter.default)
         if isinstance(entry.value, dict):
             if "spread" in entry.mapping(("value", "spread"), required=("value",)):

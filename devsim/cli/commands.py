@@ -1,0 +1,133 @@
+"""The commands. Each imports its own machinery, so that `--help` answers at once."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import devsim
+from devsim.cli.output import print_json, print_table, progress_bar
+
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, with numbers in SI.")]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"devsim {devsim.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """From a device's equations to a spiking network that learns."""
+
+
+@app.command()
+def run(
+    experiment: Annotated[
+        str, typer.Argument(help="A built-in experiment, or a YAML file.")
+    ] = "permuted_digits",
+    changes: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="KEY=VALUE", help="Such as profile=ideal_lif, C_m=2uF or training.epochs=2."
+        ),
+    ] = None,
+    device: Annotated[
+        str | None, typer.Option(help="Such as cpu or cuda:1. By default a GPU, if there is one.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The run folder. By default a new one under runs/.")
+    ] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Keep the finished trials in the run folder.")
+    ] = False,
+    json: Json = False,
+) -> None:
+    """Train a network of device neurons on one task after another, and write a report."""
+    from devsim.experiment.run import run_experiment, total_epochs
+    from devsim.experiment.settings import load_experiment
+
+    loaded = load_experiment(experiment, changes or ())
+    with progress_bar(total_epochs(loaded)) as advance:
+        result = run_experiment(loaded, out, device, resume, advance)
+    if json:
+        return print_json(result)
+    rows = [
+        (
+            name,
+            f"{m['final_accuracy']:.1%}",
+            f"{m['forgetting']:.1%}",
+            f"{m['strength']:g}" if m["strength"] else "",
+        )
+        for name, m in result["methods"].items()
+    ]
+    print_table(("method", "final accuracy", "forgetting", "strength"), rows)
+    return print(f"\nBackend: {result['backend']}\nReport: {result['report']}")
+
+
+@app.command()
+def profiles(
+    profile: Annotated[str | None, typer.Argument(help="A name or file to check and show in full.")] = None,
+    json: Json = False,
+) -> None:
+    """List the built-in device profiles, or check and show one."""
+    from devsim.files import shipped
+    from devsim.physics.profile import PROFILES, load_profile
+
+    if profile is None:
+        found = [load_profile(name) for name in shipped(PROFILES)]
+        if json:
+            return print_json({"profiles": [each.to_dict() | {"model": each.model.name} for each in found]})
+        return print_table(
+            ("profile", "model", "source"), [(each.name, each.model.name, each.source) for each in found]
+        )
+    loaded = load_profile(profile)
+    if json:
+        return print_json(loaded.to_dict())
+    print(f"{loaded.name} (model {loaded.model.name}): {loaded.source}\n")
+    return print_table(("", "", ""), loaded.rows())
+
+
+@app.command()
+def report(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")],
+    out: Annotated[
+        Path | None, typer.Option(help="A new folder for the report. By default DIR itself.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Draw a run's figures and report.html again, from its tables."""
+    from devsim.report.page import write_report
+    from devsim.runs.folder import RunFolder
+
+    run_folder = RunFolder(folder)
+    run_folder.read_record()
+    path = write_report(run_folder, out and RunFolder.create(out, "report").path)
+    return print_json({"report": str(path)}) if json else print(f"Report: {path}")
+
+
+@app.command()
+def doctor(json: Json = False) -> None:
+    """Build and check a kernel on each backend, and say what to do about any problem."""
+    from devsim.experiment.doctor import examine
+
+    found = examine()
+    if json:
+        return print_json(found)
+    rows = [(name, version or "not installed") for name, version in found["versions"].items()]
+    rows += [(key, str(found[key])) for key in ("platform", "threads", "cache")]
+    rows += [("GPU", ", ".join(found["gpus"]) or "none")]
+    rows += [
+        (f"backend {n}", f"{'ok' if b['ok'] else 'unavailable'}: {b['detail']}")
+        for n, b in found["backends"].items()
+    ]
+    return print_table(("", ""), [*rows, *(("warning", text) for text in found["warnings"])])

@@ -1,0 +1,61 @@
+"""Check this installation by really building and running a kernel on each backend."""
+
+from __future__ import annotations
+
+import platform
+import time
+import warnings
+from typing import Any
+
+from devsim.errors import DevsimError
+from devsim.files import cache_folder
+from devsim.runs.folder import versions
+
+_PACKAGES = ("torch", "numba", "triton", "numpy")
+
+
+def examine() -> dict[str, Any]:
+    """Return versions, hardware, each backend's state, and what to do about any problem."""
+    import torch
+
+    found = versions(*_PACKAGES, "devsim")
+    advice = []
+    if found.pop("devsim"):
+        advice.append(
+            "The TCAD simulator 'devsim' is installed too, and has the same import name. "
+            "Give each its own virtual environment."
+        )
+    backends = {name: _try_backend(name, device) for name, device in (("reference", "cpu"), ("cpu", "cpu"))}
+    return {
+        "versions": found,
+        "platform": platform.platform(),
+        "threads": torch.get_num_threads(),
+        "gpus": [torch.cuda.get_device_name(i) for i in range(torch.cuda.device_count())],
+        "cache": str(cache_folder()),
+        "backends": backends,
+        "warnings": advice,
+    }
+
+
+def _try_backend(backend: str, device: str) -> dict[str, Any]:
+    import torch
+
+    from devsim.nn.neurons import Neurons
+
+    def run(name: str, place: str) -> tuple[torch.Tensor, ...]:
+        x = (3 * torch.rand(12, 3, 37, generator=torch.Generator().manual_seed(0))).to(place).requires_grad_()
+        spikes = Neurons("ideal_lif", backend=name).to(place)(x)
+        return spikes.detach().cpu(), torch.autograd.grad(spikes.sum(), x)[0].cpu()
+
+    began = time.perf_counter()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            results = zip(run(backend, device), run("reference", "cpu"), strict=True)
+    except (DevsimError, RuntimeError) as error:
+        return {"ok": False, "detail": str(error).splitlines()[0]}
+    if not all(torch.allclose(ours, truth, atol=1e-5) for ours, truth in results):
+        return {
+            "ok": False,
+            "detail": "its results differ from the reference. Use backend='reference', and report it.",
+        }
+    return {"ok": True, "detail": f"spikes and gradients checked in {time.perf_counter() - began:.1f} s"}

@@ -1,0 +1,80 @@
+"""Look inside a trained network: a membrane trace, a raster, and what each time step costs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from devsim.learn.monitor import Monitor
+from devsim.learn.tasks import Task
+from devsim.learn.trainer import Trainer
+from devsim.nn.context import using
+from devsim.nn.neurons import Neurons
+from devsim.runs.folder import RunFolder
+
+_TRACED_STEPS = 200
+
+
+class _Inputs:
+    """Keeps what each layer saw and did for the first sample of a batch."""
+
+    def __init__(self) -> None:
+        self.seen: dict[Neurons, tuple[Tensor, Tensor]] = {}
+
+    def observe(self, layer: Neurons, x: Tensor, elapsed: int, scan: Callable[[], Any]) -> Any:
+        result = scan()
+        self.seen.setdefault(layer, (x[:_TRACED_STEPS, :1], result[0][:_TRACED_STEPS, 0].flatten(1).cpu()))
+        return result
+
+
+def inspect_network(trainer: Trainer, task: Task, folder: RunFolder) -> dict[str, Any]:
+    """Write monitor.csv, raster.csv and trace.csv, and return what the report needs beside them."""
+    x, _ = next(task.test.batches(trainer.batch_size))
+    with Monitor(trainer.net) as monitor:
+        trainer.predict(x, task)
+    folder.write_table("monitor.csv", monitor.to_frame())
+
+    with torch.no_grad(), using(observers=(inputs := _Inputs(),)):
+        trainer.predict(x[:1], task)
+    names = {layer: name for name, layer in trainer.net.named_modules()}
+    raster = [
+        (names[layer], *place)
+        for layer, (_, spikes) in inputs.seen.items()
+        for place in spikes.nonzero().tolist()
+    ]
+    folder.write_table("raster.csv", pd.DataFrame(raster, columns=["layer", "step", "neuron"]))
+
+    layer, (drive, spikes) = list(inputs.seen.items())[-1]
+    neuron = int((spikes.mean(0) - 0.2).abs().argmin())  # one that shows both charging and firing
+    folder.write_table("trace.csv", _trace(layer, drive, neuron))
+    return {
+        "layers": {names[each]: seen[1].shape[1] for each, seen in inputs.seen.items()},
+        "traced": {"layer": names[layer], "neuron": neuron, "steps": len(drive)},
+        "batch": len(x),
+        "diagnosis": monitor.diagnosis(),
+        "backend": layer.circuit.engine.backend_for(layer.backend, drive, layer.circuit.coefficients()),
+        "input_scale": layer.circuit.input_scale,
+        "input_offset": layer.circuit.input_offset,
+        "learned": {
+            names[each]: {n: each.describe()[n] for n in each.circuit.learned} for each in inputs.seen
+        },
+    }
+
+
+@torch.no_grad()
+def _trace(layer: Neurons, x: Tensor, neuron: int) -> pd.DataFrame:
+    """Return one neuron's drive during each step, and its spike and states at the step's end, in SI."""
+    circuit, rows, state = layer.circuit, [], None
+    for x_t in x:
+        spikes, state = layer.step(x_t, state)
+        values = {"drive": circuit.input_offset + circuit.input_scale * x_t, "spike": spikes}
+        values |= {f"state.{name}": state[name] for name in layer.profile.model.states}
+        rows.append({name: value.flatten()[neuron].item() for name, value in values.items()})
+    table = pd.DataFrame(rows)
+    table.insert(0, "time", (np.arange(len(x)) + 1) * layer.profile.dt)
+    return table

@@ -1,0 +1,156 @@
+"""Run a continual-learning experiment, and leave its run folder."""
+
+from __future__ import annotations
+
+import json
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from devsim.compiler.step_size import coarse_step_advice
+from devsim.errors import DevsimError, warn_once
+from devsim.experiment.inspection import inspect_network
+from devsim.experiment.parts import build_network, build_tasks, choose_device
+from devsim.experiment.settings import Experiment
+from devsim.experiment.trials import Bench, Progress, Trial
+from devsim.report.page import write_report
+from devsim.runs.folder import RunFolder, versions
+
+_MUST_MATCH = ("settings", "profile", "inputs")
+
+
+def total_epochs(experiment: Experiment) -> int:
+    trials = sum(max(len(m.strength), 1) + len(experiment.seeds) - 1 for m in experiment.methods.values())
+    return trials * experiment.tasks.count * experiment.training.epochs
+
+
+def run_experiment(
+    experiment: Experiment,
+    out: Path | None = None,
+    device_name: str | None = None,
+    resume: bool = False,
+    progress: Progress = lambda *_: None,
+) -> dict[str, Any]:
+    """Return the results, which the folder's run.json also holds."""
+    device, tasks = choose_device(device_name), build_tasks(experiment)
+    build_network(experiment, tasks, 0, device)  # what is wrong should show before a folder is made
+    record = {
+        "kind": "train",
+        "name": experiment.name,
+        "started": datetime.now(UTC).isoformat(timespec="seconds"),
+        "settings": experiment.settings(),
+        "profile": experiment.profile.to_dict(),
+        "inputs": dict(tasks[0].hashes),
+        "data_credit": tasks[0].credit,
+        "tasks": [
+            {"name": t.name, "train": len(t.train), "validation": len(t.validation), "test": len(t.test)}
+            for t in tasks
+        ],
+        "device": str(device),
+        "versions": versions("torch", "numba", "numpy"),
+    }
+    folder = _reopen(record, out) if resume else RunFolder.create(out, experiment.name)
+    if not resume:
+        folder.write_record(record)
+
+    bench = Bench(experiment, tasks, device, folder, progress)
+    profile = experiment.profile
+    notes = [coarse_step_advice(profile, profile.parameters)]
+    candidates, chosen = {}, {}
+    for name, method in experiment.methods.items():
+        # The strength is chosen on the first seed's validation samples; the test samples have no say.
+        candidates[name] = [
+            bench.trial(name, strength, experiment.seeds[0]) for strength in method.strength or [None]
+        ]
+        best = max(candidates[name], key=_validation_score)
+        chosen[name] = [best, *(bench.trial(name, best.strength, seed) for seed in experiment.seeds[1:])]
+        if len(method.strength) > 1 and best.strength in (min(method.strength), max(method.strength)):
+            notes.append(
+                f"The best {name} strength, {best.strength:g}, is at the end of those tried. Try beyond it."
+            )
+    _write_tables(folder, candidates, chosen, experiment.training.epochs)
+    shown = list(chosen.values())[-1][0]
+    inside = inspect_network(bench.trained(shown), tasks[-1], folder)
+    warnings = [note for note in (*notes, inside.pop("diagnosis")) if note]
+    for warning in warnings:
+        warn_once(warning)
+    results = {
+        "backend": inside.pop("backend"),
+        "methods": {name: _summary(trials) for name, trials in chosen.items()},
+        "warnings": warnings,
+    }
+    folder.write_record(record | {"results": results, "inspected": {"trial": shown.name, **inside}})
+    return results | {"folder": str(folder.path), "report": str(write_report(folder))}
+
+
+def _reopen(record: dict[str, Any], out: Path | None) -> RunFolder:
+    folder = RunFolder.newest(record["name"]) if out is None else RunFolder(out)
+    stored = folder.read_record()
+    for key in _MUST_MATCH:
+        now, then = json.loads(json.dumps(record[key])), stored.get(key, {})
+        if changed := [name for name in now if now[name] != then.get(name)]:
+            raise DevsimError(
+                f"{folder.path}: {key}.{changed[0]} differs from the run there. Resume with the same "
+                "experiment and --set options, or leave --resume out and give --out a new folder."
+            )
+    record["started"] = stored.get("started")
+    return folder
+
+
+def _validation_score(trial: Trial) -> float:
+    return float(np.mean(trial.validation[-1]))
+
+
+def _summary(trials: list[Trial]) -> dict[str, Any]:
+    matrices = np.array([trial.test for trial in trials])
+    final = matrices[:, -1].mean(1)
+    # How far each earlier task has fallen from the best it reached once learned.
+    drops = [
+        matrices[:, task:-1, task].max(1) - matrices[:, -1, task] for task in range(matrices.shape[1] - 1)
+    ]
+    return {
+        "final_accuracy": float(final.mean()),
+        "final_accuracy_std": float(final.std(ddof=1)) if len(trials) > 1 else None,
+        "forgetting": float(np.mean(drops)) if drops else 0.0,
+        "accuracy_matrix": matrices.mean(0).tolist(),
+        "strength": trials[0].strength,
+        "seconds": float(np.mean([trial.seconds for trial in trials])),
+    }
+
+
+def _write_tables(
+    folder: RunFolder, candidates: dict[str, list[Trial]], chosen: dict[str, list[Trial]], epochs: int
+) -> None:
+    reported = [trial for trials in chosen.values() for trial in trials]
+    tables = {
+        "accuracy.csv": (
+            ["method", "seed", "after_task", "task", "accuracy"],
+            [
+                (t.method, t.seed, i + 1, j + 1, value)
+                for t in reported
+                for (i, j), value in np.ndenumerate(t.test)
+            ],
+        ),
+        "training.csv": (
+            ["method", "seed", "task", "epoch", "loss"],
+            [
+                (t.method, t.seed, n // epochs + 1, n % epochs + 1, loss)
+                for t in reported
+                for n, loss in enumerate(t.losses)
+            ],
+        ),
+        "selection.csv": (
+            ["method", "strength", "validation_accuracy"],
+            [
+                (t.method, t.strength, _validation_score(t))
+                for ts in candidates.values()
+                if len(ts) > 1
+                for t in ts
+            ],
+        ),
+    }
+    for name, (columns, rows) in tables.items():
+        folder.write_table(name, pd.DataFrame(rows, columns=columns))

@@ -1,0 +1,255 @@
+"""Read and check an experiment file."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from devsim.compiler.step import RESET_GRADIENTS
+from devsim.engine.backends import BACKENDS
+from devsim.errors import DevsimError, quote
+from devsim.files import locate
+from devsim.learn import data
+from devsim.learn.ewc import LABELS
+from devsim.nn import encode, surrogate
+from devsim.physics.field import Field
+from devsim.physics.profile import Profile, read_profile
+from devsim.physics.yaml_file import parse_yaml, read_yaml
+
+FORMAT = 1
+EXPERIMENTS = "experiments"
+DEFAULT = "permuted_digits"
+
+_KEYS = (
+    "format",
+    "title",
+    "profile",
+    "parameters",
+    "data",
+    "tasks",
+    "network",
+    "training",
+    "methods",
+    "seeds",
+)
+_EWC_KEYS = ("strength", "samples", "labels")
+_METHOD_KEYS = {"none": (), "ewc": _EWC_KEYS, "online_ewc": (*_EWC_KEYS, "decay")}
+_SHORT_FORMS = {"data": "name", "tasks": "kind", "surrogate": "name"}  # what a lone value there stands for
+
+
+@dataclass(frozen=True)
+class Data:
+    name: str
+    folder: str | None
+    limit: int | None  # training samples per task
+
+
+@dataclass(frozen=True)
+class Tasks:
+    kind: str
+    count: int
+    heads: str
+
+
+@dataclass(frozen=True)
+class Network:
+    hidden: tuple[int, ...]
+    steps: int
+    encoder: str
+    surrogate: dict[str, Any]
+    reset_grad: str
+    learn: tuple[str, ...]
+    initial_rate: float
+    backend: str
+
+
+@dataclass(frozen=True)
+class Training:
+    epochs: int
+    batch_size: int
+    optimizer: str
+    learning_rate: float
+
+
+@dataclass(frozen=True)
+class Method:
+    """The fields are those of `devsim.EWC`; `strength` lists the candidates."""
+
+    strength: tuple[float, ...] = ()
+    samples: int = 512
+    labels: str = "model"
+    decay: float = 1.0
+
+
+@dataclass(frozen=True)
+class Experiment:
+    name: str
+    title: str
+    profile: Profile
+    data: Data
+    tasks: Tasks
+    network: Network
+    training: Training
+    methods: dict[str, Method]
+    seeds: tuple[int, ...]
+    document: Field  # for placing errors that only show later
+
+    def settings(self) -> dict[str, Any]:
+        """Return every setting, defaults included, as an experiment file would state it."""
+        sections = {key: asdict(getattr(self, key)) for key in ("data", "tasks", "network", "training")}
+        methods = {
+            name: {key: getattr(m, key) for key in _METHOD_KEYS[name]} for name, m in self.methods.items()
+        }
+        return {"format": FORMAT, "title": self.title, **sections, "methods": methods, "seeds": self.seeds}
+
+
+def load_experiment(name: str = DEFAULT, overrides: Sequence[str] = ()) -> Experiment:
+    """Return a built-in experiment or a file, changed by `overrides` such as "training.epochs=2"."""
+    path = locate("experiment", name, EXPERIMENTS)
+    document = read_yaml(path)
+    document.check_format(FORMAT)
+    if "model" in document.mapping():
+        raise document.error("this is a profile, not an experiment. Write 'devsim run --set profile=FILE'.")
+    for override in overrides:
+        _apply_override(document, override)
+    document.mapping(_KEYS, required=("profile",))
+    get = document.get
+    profile = read_profile(get("profile")).changed(get("parameters"))
+    seeds = tuple(item.integer(least=0) for item in get("seeds", [0]).items())
+    if not seeds or len(set(seeds)) < len(seeds):
+        raise get("seeds").wrong("a list of different whole numbers, such as [0, 1, 2]")
+    return Experiment(
+        name=path.stem,
+        title=get("title", path.stem).text(),
+        profile=profile,
+        data=_data(_long_form(get("data"))),
+        tasks=_tasks(_long_form(get("tasks"))),
+        network=_network(get("network"), profile),
+        training=_training(get("training")),
+        methods=_methods(get("methods", ["none"])),
+        seeds=seeds,
+        document=document,
+    )
+
+
+def _long_form(section: Field) -> Field:
+    """Turn `data: digits` into `data: {name: digits}`, and `methods: [none]` into `methods: {none: }`."""
+    short = _SHORT_FORMS.get(section.key.rpartition(".")[2])
+    if short and isinstance(section.value, str):
+        section.value = {short: Field(**vars(section))}
+    elif section.key == "methods" and not isinstance(section.value, dict):
+        section.value = {
+            item.text(): Field(None, item.origin, item.key, item.line) for item in section.items()
+        }
+    return section
+
+
+def _apply_override(document: Field, override: str) -> None:
+    key, equals, text = override.partition("=")
+    if not equals or not key.strip() or not text.strip():
+        raise DevsimError(f"--set: got {quote(override)}. Write KEY=VALUE, such as training.epochs=2.")
+    *parents, last = key.strip().split(".")
+    if not parents and last not in _KEYS:
+        parents = ["parameters"]
+    section = document
+    for name in parents:
+        entries = section.mapping()
+        section.value = entries
+        section = _long_form(entries.setdefault(name, Field(None, "--set", section.key_of(name))))
+    value = Field(text.strip(), "--set", section.key_of(last))
+    if text.lstrip().startswith(("[", "{")):
+        value = parse_yaml(text, "--set", key=value.key)
+    section.value = section.mapping() | {last: value}
+
+
+def _data(section: Field) -> Data:
+    section.mapping(("name", "folder", "limit"))
+    name, folder, limit = section.get("name", "digits"), section.get("folder"), section.get("limit")
+    return Data(
+        name.text() if name.text() in data.NAMES else _absolute(name.path()),
+        None if folder.value is None else _absolute(folder.path()),
+        None if limit.value is None else limit.integer(),
+    )
+
+
+def _absolute(path: Path) -> str:
+    return str(path.absolute() if path.exists() else path)
+
+
+def _tasks(section: Field) -> Tasks:
+    section.mapping(("kind", "count", "heads"))
+    kind = section.get("kind", "permuted").choice(("permuted", "split"))
+    heads = section.get("heads", "per_task" if kind == "split" else "shared").choice(("shared", "per_task"))
+    return Tasks(kind, section.get("count", 5 if section.value else 1).integer(most=100), heads)
+
+
+def _network(section: Field, profile: Profile) -> Network:
+    section.mapping(tuple(Network.__annotations__))
+    get = section.get
+    hidden = tuple(item.integer(most=100_000) for item in get("hidden", [256, 256]).items())
+    if not hidden:
+        raise get("hidden").wrong("the size of each layer of neurons, such as [256, 256]")
+    rate = get("initial_rate", 0.1).quantity("1")
+    if not 0 < rate < 1:
+        raise get("initial_rate").wrong("spikes per step, between 0 and 1")
+    return Network(
+        hidden=hidden,
+        steps=get("steps", 16).integer(most=1_000_000),
+        encoder=get("encoder", "direct").choice(encode.BY_NAME),
+        surrogate=_surrogate(_long_form(get("surrogate")), profile),
+        reset_grad=get("reset_grad", "surrogate").choice(RESET_GRADIENTS),
+        learn=tuple(item.choice(profile.parameters) for item in get("learn").items()),
+        initial_rate=rate,
+        backend=get("backend", "auto").choice(BACKENDS),
+    )
+
+
+def _surrogate(section: Field, profile: Profile) -> dict[str, Any]:
+    entries = section.mapping(("name", "alpha", "scale", "step", "slope"))
+    chosen: dict[str, Any] = {key: entries[key].text() for key in ("step", "slope") if key in entries}
+    if chosen and "name" in entries:
+        raise entries["name"].error("a surrogate has a name or a formula. Keep one.")
+    chosen = chosen or {"name": section.get("name", "sigmoid").choice(surrogate.BY_NAME)}
+    chosen["alpha"] = section.get("alpha", 2).quantity("1", positive=True)
+    if "scale" in entries:
+        chosen["scale"] = entries["scale"].quantity(profile.model.spike_unit, positive=True)
+    with section.blame():
+        make_surrogate(chosen)
+    return chosen
+
+
+def make_surrogate(settings: dict[str, Any]) -> surrogate.Surrogate:
+    arguments = dict(settings)
+    return surrogate.BY_NAME.get(arguments.pop("name", ""), surrogate.Custom)(**arguments)
+
+
+def _training(section: Field) -> Training:
+    section.mapping(tuple(Training.__annotations__))
+    return Training(
+        epochs=section.get("epochs", 5).integer(),
+        batch_size=section.get("batch_size", 64).integer(),
+        optimizer=section.get("optimizer", "adam").choice(("adam", "sgd")),
+        learning_rate=section.get("learning_rate", 1e-3).quantity("1", positive=True),
+    )
+
+
+def _methods(section: Field) -> dict[str, Method]:
+    methods = {}
+    for name, spec in _long_form(section).mapping(_METHOD_KEYS).items():
+        spec.mapping(_METHOD_KEYS[name])
+        if name == "none":
+            methods[name] = Method()
+            continue
+        candidates, decay = spec.get("strength", [1e2, 1e3, 1e4, 1e5]), spec.get("decay", 1)
+        strengths = tuple(dict.fromkeys(item.quantity("1", positive=True) for item in candidates.items()))
+        if not strengths:
+            raise candidates.wrong("a strength, or a list to choose from on validation data")
+        if not 0 <= decay.quantity("1") <= 1:
+            raise decay.wrong("a share from 0 to 1")
+        samples, labels = spec.get("samples", 512).integer(), spec.get("labels", "model").choice(LABELS)
+        methods[name] = Method(strengths, samples, labels, decay.quantity("1"))
+    if not methods:
+        raise section.wrong("at least one method, such as [none, ewc]")
+    return methods

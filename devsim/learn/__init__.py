@@ -1,0 +1,1 @@
+"""Data, tasks, the trainer and its hooks."""

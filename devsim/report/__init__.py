@@ -1,0 +1,1 @@
+"""Figures and HTML, made from a run folder alone."""

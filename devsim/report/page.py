@@ -1,0 +1,84 @@
+"""Write a run folder's figures and its self-contained report.html."""
+
+from __future__ import annotations
+
+import base64
+import io
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib
+from matplotlib.figure import Figure
+
+from devsim.errors import DevsimError
+from devsim.files import write_text
+from devsim.physics.profile import load_profile
+from devsim.physics.units import format_quantity
+from devsim.report import style, training_figures
+from devsim.report.equations import equation_lines
+from devsim.runs.folder import RunFolder
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("devsim.report"), autoescape=True, undefined=jinja2.StrictUndefined
+)
+_templates.filters["percent"] = lambda share: f"{100 * share:.1f}\N{NO-BREAK SPACE}%"
+_templates.filters["quantity"] = format_quantity
+
+
+def write_report(folder: RunFolder, target: Path | None = None) -> Path:
+    """Write report.html and figures/ into `target`, by default the run folder. Return the page's path."""
+    record, target = folder.read_record(), target or folder.path
+    if "results" not in record:
+        raise DevsimError(
+            f"{folder.path}: the run did not finish. Run it again with --resume --out {folder.path}."
+        )
+    try:
+        with matplotlib.rc_context(style.SETTINGS):
+            figures, values = _training_run(folder, record)
+            images = {
+                name: _save(figure, target / "figures" / f"{name}.svg") for name, figure in figures.items()
+            }
+        page = _templates.get_template("train.html").render(record | values, images=images)
+    except (LookupError, AttributeError, TypeError, jinja2.UndefinedError) as error:
+        raise DevsimError(
+            f"{folder.path}: its files are incomplete ({error!r}). Restore them, or run again."
+        ) from error
+    write_text(target / "report.html", page)
+    return target / "report.html"
+
+
+def _save(figure: Figure, path: Path) -> str:
+    """Write the figure, and return it as a data URL."""
+    figure.savefig(svg := io.StringIO(), format="svg", dpi=200, metadata={"Date": None})
+    write_text(path, svg.getvalue())
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue().encode()).decode()
+
+
+def _training_run(folder: RunFolder, record: dict[str, Any]) -> tuple[dict[str, Figure], dict[str, Any]]:
+    profile, inspected = load_profile(record["profile"]), record["inspected"]
+    monitor, methods = folder.read_table("monitor.csv"), record["results"]["methods"]
+    figures = {
+        "accuracy_matrices": training_figures.accuracy_matrices(methods),
+        "forgetting_curves": training_figures.forgetting_curves(folder.read_table("accuracy.csv")),
+        "membrane_trace": training_figures.membrane_trace(folder.read_table("trace.csv"), profile),
+        "raster": training_figures.raster(
+            folder.read_table("raster.csv"),
+            inspected["layers"],
+            inspected["traced"]["steps"],
+            profile.dt or 1,
+        ),
+        "cost_per_step": training_figures.cost_per_step(monitor),
+    }
+    sums = monitor.groupby("layer", sort=False).agg(
+        {"spike_rate": "mean", "saved_bytes": "sum", "neurons": "sum"}
+    )
+    return figures, {
+        "profile": profile,
+        "equations": equation_lines(profile.model),
+        "titles": training_figures.METHOD_TITLES,
+        "best": max(methods, key=lambda name: methods[name]["final_accuracy"]),
+        "selection": folder.read_table("selection.csv").to_dict("records"),
+        "costs": sums.reset_index().to_dict("records"),
+        "memory": monitor.memory_bytes.max(),
+    }

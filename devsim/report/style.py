@@ -1,0 +1,40 @@
+"""What all figures share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from matplotlib import cycler
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+GREY = "#6b7280"
+SETTINGS: dict[Any, Any] = {
+    "axes.prop_cycle": cycler(color=COLOURS),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlesize": 10,
+    "axes.titleweight": "bold",
+    "font.size": 9,
+    "legend.frameon": False,
+    "svg.hashsalt": "devsim",
+    "text.parse_math": False,  # a user's "$" stays a "$"
+}
+
+
+def panels(columns: int, rows: int = 1, height: float = 3.0, **options: Any) -> tuple[Figure, Any]:
+    """Return a page-wide figure and its axes, as a flat array."""
+    figure = Figure(figsize=(9, height), layout="constrained")
+    return figure, figure.subplots(rows, columns, squeeze=False, **options).ravel()
+
+
+def label_axis(axis: Axis, name: str, unit: str) -> None:
+    """Name an axis, and give its ticks engineering prefixes where the unit takes them."""
+    if unit.isalpha() and unit != "K":
+        axis.set_major_formatter(EngFormatter(unit.replace("ohm", "Ω")))
+    elif unit not in ("", "1"):
+        name = f"{name} ({unit.removeprefix('delta_')})"
+    axis.set_label_text(name)

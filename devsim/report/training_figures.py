@@ -1,0 +1,110 @@
+"""The figures of a continual-learning run."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from devsim.physics.profile import Profile
+from devsim.report.style import COLOURS, GREY, label_axis, panels
+
+METHOD_TITLES = {"none": "No protection", "ewc": "EWC", "online_ewc": "Online EWC"}
+
+
+def accuracy_matrices(methods: dict[str, Any]) -> Figure:
+    figure, axes = panels(len(methods), height=3.5)
+    for ax, (name, result) in zip(axes, methods.items(), strict=True):
+        matrix = np.array(result["accuracy_matrix"])
+        edges = (0.5, len(matrix) + 0.5)
+        image = ax.imshow(matrix, vmin=0, vmax=1, cmap="Blues", extent=(*edges, *edges[::-1]))
+        for (row, column), value in np.ndenumerate(matrix) if len(matrix) <= 10 else ():
+            colour = "white" if value > 0.6 else "black"
+            ax.text(column + 1, row + 1, f"{100 * value:.0f}", ha="center", va="center", color=colour)
+        ax.set(title=METHOD_TITLES[name], xlabel="tested on task", ylabel="after learning task")
+        _whole_ticks(ax.xaxis, ax.yaxis)
+    figure.colorbar(image, ax=list(axes), format=PercentFormatter(1), label="test accuracy", shrink=0.85)
+    return figure
+
+
+def forgetting_curves(accuracy: pd.DataFrame) -> Figure:
+    learned = accuracy[accuracy.task <= accuracy.after_task]
+    methods = list(learned.method.unique())
+    figure, axes = panels(len(methods), sharey=True)
+    for ax, method in zip(axes, methods, strict=True):
+        for task, rows in learned[learned.method == method].groupby("task"):
+            spread = rows.groupby("after_task").accuracy.agg(["mean", "min", "max"])
+            [line] = ax.plot(
+                spread.index, spread["mean"], marker="o", markersize=4, label=f"task {task}", clip_on=False
+            )
+            ax.fill_between(
+                spread.index, spread["min"], spread["max"], color=line.get_color(), alpha=0.15, lw=0
+            )
+        ax.set(title=METHOD_TITLES[method], xlabel="after learning task")
+        ax.grid(axis="y", alpha=0.25)
+        _whole_ticks(ax.xaxis)
+    axes[0].set(ylabel="test accuracy", ylim=(max(0, learned.accuracy.min() - 0.05), 1))
+    axes[0].yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    if learned.task.max() <= len(COLOURS):
+        figure.legend(*axes[0].get_legend_handles_labels(), loc="outside right center")
+    return figure
+
+
+def membrane_trace(trace: pd.DataFrame, profile: Profile) -> Figure:
+    model = profile.model
+    figure, axes = panels(1, 1 + len(model.states), height=1.5 + 1.5 * len(model.states), sharex=True)
+    axes[0].stairs(trace.drive, [0, *trace.time], baseline=None, color=GREY, lw=1.5)
+    label_axis(axes[0].yaxis, model.input, model.input_unit)
+    for ax, (name, state) in zip(axes[1:], model.states.items(), strict=True):
+        ax.plot(
+            trace.time, trace[f"state.{name}"], marker="o", markersize=3.5, label="at the end of each step"
+        )
+        fired = trace.time[trace.spike > 0]
+        ax.vlines(fired, 0, 1, transform=ax.get_xaxis_transform(), color=COLOURS[1], lw=1, label="spike")
+        label_axis(ax.yaxis, name, state.unit)
+    figure.legend(*axes[1].get_legend_handles_labels(), loc="outside upper right", ncols=2)
+    label_axis(axes[-1].xaxis, "time", "s")
+    return figure
+
+
+def raster(spikes: pd.DataFrame, layers: dict[str, int], steps: int, dt: float) -> Figure:
+    figure, axes = panels(len(layers))
+    for index, (ax, (layer, size)) in enumerate(zip(axes, layers.items(), strict=True)):
+        rows = spikes[spikes.layer == layer]
+        colour = COLOURS[index % len(COLOURS)]
+        ax.scatter(
+            (rows.step + 1) * dt,
+            rows.neuron,
+            marker="_",
+            s=30,
+            lw=0.8,
+            color=colour,
+            rasterized=len(rows) > 5000,
+        )
+        ax.set(title=layer, ylabel="neuron", xlim=(0, (steps + 1) * dt), ylim=(-1, size))
+        ax.xaxis.set_major_locator(MaxNLocator(4))
+        label_axis(ax.xaxis, "time", "s")
+    return figure
+
+
+def cost_per_step(monitor: pd.DataFrame) -> Figure:
+    figure, (rate, memory) = panels(2)
+    for layer, rows in monitor.groupby("layer", sort=False):
+        marker = "o" if len(rows) <= 50 else ""
+        rate.plot(rows.step + 1, rows.spike_rate, marker=marker, markersize=3, label=layer)
+        memory.plot(rows.step + 1, rows.saved_bytes.cumsum(), marker=marker, markersize=3)
+    rate.set(title="Spike rate", xlabel="time step", ylabel="neurons that fire", ylim=(0, None))
+    rate.yaxis.set_major_formatter(PercentFormatter(1))
+    memory.set(title="Memory kept for the backward pass", xlabel="time step", ylim=(0, None))
+    label_axis(memory.yaxis, "up to this step", "B")
+    _whole_ticks(rate.xaxis, memory.xaxis)
+    figure.legend(loc="outside right center")
+    return figure
+
+
+def _whole_ticks(*axes: Any) -> None:
+    for axis in axes:
+        axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))

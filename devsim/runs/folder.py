@@ -1,0 +1,115 @@
+"""Write and read a run folder. Every file appears by atomic rename."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import os
+import platform
+import re
+from collections.abc import Callable
+from datetime import datetime
+from importlib import metadata
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from devsim.errors import DevsimError
+from devsim.files import replacing, write_text
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMAT = 1
+RECORD = "run.json"
+
+
+def versions(*packages: str) -> dict[str, str | None]:
+    """Return the versions of Python, devsim and `packages`; None for one that is not installed."""
+    found: dict[str, str | None] = {"python": platform.python_version()}
+    for package in ("devsim-neuro", *packages):
+        try:
+            found[package] = metadata.version(package)
+        except metadata.PackageNotFoundError:
+            found[package] = None
+    return found
+
+
+class RunFolder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+
+    @classmethod
+    def create(cls, out: Path | None, name: str) -> RunFolder:
+        """Make `out`, which must be new or empty, or else a new folder under runs/."""
+        if out is not None:
+            if out.exists() and (not out.is_dir() or any(out.iterdir())):
+                resume = ", or add --resume to continue it" if (out / RECORD).is_file() else ""
+                raise DevsimError(f"{out}: already holds files. Give --out a new folder{resume}.")
+            out.mkdir(parents=True, exist_ok=True)
+            return cls(out)
+        stem = f"{_slug(name)}-{datetime.now():%Y%m%d-%H%M%S}"
+        for attempt in itertools.count(1):
+            path = Path("runs") / (stem if attempt == 1 else f"{stem}-{attempt}")
+            try:
+                path.mkdir(parents=True)
+            except FileExistsError:
+                continue
+            break
+        return cls(path)
+
+    @classmethod
+    def newest(cls, name: str) -> RunFolder:
+        """Return the last folder that `create` chose for `name`."""
+        records = sorted(
+            Path("runs").glob(f"{_slug(name)}-{'[0-9]' * 8}-*/{RECORD}"), key=lambda path: path.parent.name
+        )
+        if not records:
+            raise DevsimError(f"runs/ holds no run of {name!r} to resume. Name its folder with --out.")
+        return cls(records[-1].parent)
+
+    def has(self, name: str) -> bool:
+        return (self.path / name).is_file()
+
+    def write_record(self, record: dict[str, Any]) -> None:
+        self.write_json(RECORD, {"format": FORMAT} | record)
+
+    def read_record(self) -> dict[str, Any]:
+        record = self.read_json(RECORD)
+        number = record.get("format") if isinstance(record, dict) else None
+        if not isinstance(number, int) or number > FORMAT:
+            raise DevsimError(
+                f"{self.path / RECORD}: format: got {number!r}, but this devsim reads up to {FORMAT}. "
+                "Upgrade devsim, or name a folder that it wrote."
+            )
+        return record
+
+    def write_json(self, name: str, data: Any) -> None:
+        write_text(self.path / name, json.dumps(data, indent=1, ensure_ascii=False, allow_nan=False) + "\n")
+
+    def read_json(self, name: str) -> Any:
+        return self._read(name, lambda path: json.loads(path.read_bytes()))
+
+    def write_table(self, name: str, table: pd.DataFrame) -> None:
+        with replacing(self.path / name) as scratch:
+            table.to_csv(scratch, index=False, lineterminator="\n")
+
+    def read_table(self, name: str) -> pd.DataFrame:
+        import pandas as pd
+
+        text = dict.fromkeys(("layer", "method"), str)
+        return self._read(
+            name, lambda path: pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""])
+        )
+
+    def _read(self, name: str, reader: Callable[[Path], Any]) -> Any:
+        path = self.path / name
+        try:
+            return reader(path)
+        except FileNotFoundError:
+            raise DevsimError(f"{path}: no such file. Name a whole run folder, as devsim wrote it.") from None
+        except (OSError, ValueError) as error:
+            raise DevsimError(f"{path}: cannot be read ({error}). Restore the file, or run again.") from None
+
+
+def _slug(name: str) -> str:
+    return re.sub(r"[^\w-]+", "_", name)[:60]

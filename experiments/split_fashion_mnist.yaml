@@ -1,0 +1,17 @@
+format: 1
+title: Split Fashion-MNIST, one head for each task
+profile: vo2_rc
+data: fashion_mnist
+tasks: {kind: split, count: 5, heads: per_task}
+network:
+  hidden: [256, 256]
+  steps: 16
+training:
+  epochs: 2
+  batch_size: 128
+  learning_rate: 1e-3
+methods:
+  none:
+  ewc:
+    strength: [1e3, 1e4, 1e5, 1e6]   # the best on validation data is used
+seeds: [0, 1, 2]
