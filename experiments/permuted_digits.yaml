@@ -7,12 +7,12 @@ network:
   hidden: [256, 256]
   steps: 16
 training:
-  epochs: 8
-  batch_size: 32
-  learning_rate: 2e-3
+  epochs: 10
+  batch_size: 64
+  learning_rate: 5e-3
 methods:
   none:
   ewc:
-    strength: [100, 1000, 10000]   # the best on validation data is used
+    strength: [30, 100, 300]   # the best on validation data is used
     samples: 256
 seeds: [0, 1]

@@ -13,5 +13,5 @@ training:
 methods:
   none:
   ewc:
-    strength: [1e3, 1e4, 1e5, 1e6]   # the best on validation data is used
+    strength: [1e2, 1e3, 1e4, 1e5]   # the best on validation data is used
 seeds: [0, 1, 2]

@@ -7,21 +7,21 @@ import functools
 import math
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from devsim.compiler.cache import load_generated
 from devsim.compiler.program import Program
 from devsim.engine import cpu_source, simd
+from devsim.engine.buffers import empty
 from devsim.engine.simd import VECTOR_BYTES
 from devsim.engine.threads import run_on_threads
 
-_WIDEST_TILE = 4096  # bytes
+_WIDEST_TILE = 16_384  # bytes
 _NARROWEST_TILE = 512
-_CACHE_BYTES = 512 * 1024  # of a tile's history, to stay in a core's own cache
+_CACHE_BYTES = 640 * 1024  # of a tile's history, to stay in a core's own cache
 _WORK_PER_THREAD = 32_768  # neuron-steps, below which waking a thread costs more than it saves
-_HUGE_PAGES_FROM = 32 * 1024 * 1024  # bytes; malloc maps these afresh, and NumPy asks for huge pages
+_SLOTS = {name: index for index, name in enumerate(cpu_source.JOB)}
 _Job = ctypes.c_int64 * len(cpu_source.JOB)
 
 
@@ -38,15 +38,11 @@ def prepare(program: Program, dtype: torch.dtype, per_neuron: bool, device: torc
     _kernel(program, dtype.itemsize * 8, per_neuron)
 
 
-def _empty(shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
-    if math.prod(shape) * dtype.itemsize < _HUGE_PAGES_FROM:
-        return torch.empty(shape, dtype=dtype, device="cpu")
-    return torch.from_numpy(np.empty(shape, f"f{dtype.itemsize}"))
-
-
 def _rows(tensor: Tensor, dtype: torch.dtype) -> tuple[Tensor, int]:
     """Return [T, ...] with each step dense, and the bytes between steps. A held input stays one row."""
-    if len(tensor) == 1 or tensor.stride(0) == 0:
+    if tensor.dtype == dtype and tensor.is_contiguous():
+        return tensor, tensor.stride(0) * dtype.itemsize if tensor.shape[0] > 1 else 0
+    if tensor.shape[0] == 1 or tensor.stride(0) == 0:
         return tensor[0].to(dtype).contiguous(), 0
     if tensor.dtype != dtype or not (tensor.is_contiguous() or tensor[0].is_contiguous()):
         tensor = tensor.to(dtype).contiguous()
@@ -80,12 +76,16 @@ def _launch(
     tile = min(max(_CACHE_BYTES // scratch_rows, _NARROWEST_TILE), _WIDEST_TILE)
     tiles = -(-row // (tile * threads)) * threads
     tile = -(-row // (tiles * VECTOR_BYTES)) * VECTOR_BYTES
-    scratch = torch.empty(threads * scratch_rows * tile, dtype=torch.uint8, device="cpu")
+    scratch = empty((threads * scratch_rows * tile // dtype.itemsize,), dtype)
     fields["inputs"], fields["input_stride"] = _rows(x, dtype)
     fields["coefficients"], fields["period"] = _table(coefficients, dtype)
     fields |= {"row": row, "tile": tile, "scratch": scratch, "scratch_size": scratch_rows * tile}
-    values = (fields.get(name) for name in cpu_source.JOB)
-    job = _Job(*[value.data_ptr() if isinstance(value, Tensor) else value or 0 for value in values])
+    # The processor's own prefetcher only follows runs of a page or more.
+    fields["lookahead"] = 2 if tile < 4096 else 0
+    job = _Job()
+    for name, value in fields.items():
+        if value is not None:
+            job[_SLOTS[name]] = value if isinstance(value, int) else value.data_ptr()
     run_on_threads(kernel.address, ctypes.addressof(job), threads)
 
 
@@ -100,8 +100,8 @@ def forward(
 ) -> tuple[Tensor, Tensor]:
     """See `devsim.engine.operators`. `dtype` is that of the arithmetic."""
     shape = x.shape[1:]
-    spikes = _empty((steps, *shape), dtype)
-    last = _empty((len(program.states), *shape) if keep else (0,), dtype)
+    spikes = empty((steps, *shape), dtype)
+    last = empty((len(program.states), *shape) if keep else (0,), dtype)
     _launch(
         _kernel(program, dtype.itemsize * 8, coefficients.ndim > 1),
         x,
@@ -129,10 +129,10 @@ def backward(
     dtype: torch.dtype,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Return the gradients of `x`, of the coefficients for each neuron and sample, and of `first`."""
-    steps, shape = len(g_spikes), x.shape[1:]
-    g_x = _empty(x.shape, dtype)
-    g_coefficients = _empty((len(coefficients), *shape) if learn else (0,), dtype)
-    g_first = _empty((0,) if first is None else first.shape, dtype)
+    steps, shape = g_spikes.shape[0], x.shape[1:]
+    g_x = empty(x.shape, dtype)
+    g_coefficients = empty((len(coefficients), *shape) if learn else (0,), dtype)
+    g_first = empty((0,) if first is None else first.shape, dtype)
     g_spikes, g_stride = _rows(g_spikes, dtype)
     _launch(
         _kernel(program, dtype.itemsize * 8, coefficients.ndim > 1, learn),
@@ -147,7 +147,7 @@ def backward(
         spike_stride=g_stride,
         last=None if g_last is None else g_last.contiguous(),
         g_inputs=g_x,
-        g_input_stride=math.prod(shape) * dtype.itemsize if len(x) > 1 else 0,
+        g_input_stride=math.prod(shape) * dtype.itemsize if x.shape[0] > 1 else 0,
         g_first=g_first,
         g_coefficients=g_coefficients,
     )

@@ -10,6 +10,7 @@ Only the inputs are saved: backward recomputes the states.
 
 from __future__ import annotations
 
+import functools
 import importlib
 from typing import Any
 
@@ -40,6 +41,7 @@ def working_dtype(dtype: torch.dtype) -> torch.dtype:
     return torch.float64 if dtype == torch.float64 else torch.float32
 
 
+@functools.cache
 def backend_module(name: str) -> Any:
     return importlib.import_module(f"devsim.engine.{name}")
 
@@ -94,7 +96,8 @@ def _gradients(ctx: Any, g_spikes: Tensor | None, g_last: Tensor | None) -> tupl
     if g_spikes is None:
         g_spikes = x.new_zeros(()).expand(ctx.steps, *x.shape[1:])
     learn = ctx.needs_input_grad[1]
-    g_x, g_each, g_first = torch.ops.devsim.scan_backward(
+    direct = _untraced(g_spikes) and not torch.is_grad_enabled()
+    g_x, g_each, g_first = (_scan_backward if direct else torch.ops.devsim.scan_backward)(
         x, coefficients, first, g_spikes, g_last if ctx.keep else None, ctx.program, ctx.backend, learn
     )
     g_coefficients = None
@@ -102,6 +105,34 @@ def _gradients(ctx: Any, g_spikes: Tensor | None, g_last: Tensor | None) -> tupl
         g_each = g_each.reshape(coefficients.shape[0], -1, *coefficients.shape[1:])
         g_coefficients = g_each.sum(1).to(coefficients.dtype)
     return g_x, g_coefficients, None if first is None else g_first, None, None, None, None
+
+
+class _DirectScan(torch.autograd.Function):
+    """The operator without the dispatcher, which costs as much as a small layer's kernel."""
+
+    @staticmethod
+    def forward(ctx: Any, *arguments: Any) -> tuple[Tensor, Tensor]:
+        output = _scan(*arguments)
+        _save(ctx, arguments, output)
+        return output
+
+    backward = staticmethod(_gradients)
+
+
+def _untraced(tensor: Tensor) -> bool:
+    """Is this a real tensor, with no compiler, tracer or transform looking on?"""
+    return not (
+        torch.compiler.is_compiling()
+        or type(tensor) is not Tensor
+        or torch._C._len_torch_dispatch_stack()
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._functorch.is_legacy_batchedtensor(tensor)
+        or torch._C._is_tracing()
+    )
+
+
+def scan(x: Tensor, *arguments: Any) -> tuple[Tensor, Tensor]:
+    return (_DirectScan.apply if _untraced(x) else torch.ops.devsim.scan)(x, *arguments)
 
 
 def _no_second_order(ctx: Any, *gradients: Tensor) -> None:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from devsim.compiler.program import Program
-from devsim.engine import reference
+from devsim.engine import operators, reference
 from devsim.engine.backends import choose_backend
 from devsim.engine.operators import PROGRAMS, working_dtype
 
@@ -50,7 +50,7 @@ class Engine:
             return self._reference(x, coefficients, first, steps)
         if coefficients.ndim > 1:
             coefficients = coefficients.expand(-1, *x.shape[x.ndim - coefficients.ndim + 1 :])
-        return torch.ops.devsim.scan(x, coefficients.to(x.device), first, self.key, backend, steps, keep)
+        return operators.scan(x, coefficients.to(x.device), first, self.key, backend, steps, keep)
 
     def _reference(
         self, x: Tensor, coefficients: Tensor, first: Tensor | None, steps: int

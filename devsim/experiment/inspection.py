@@ -76,5 +76,5 @@ def _trace(layer: Neurons, x: Tensor, neuron: int) -> pd.DataFrame:
         values |= {f"state.{name}": state[name] for name in layer.profile.model.states}
         rows.append({name: value.flatten()[neuron].item() for name, value in values.items()})
     table = pd.DataFrame(rows)
-    table.insert(0, "time", (np.arange(len(x)) + 1) * layer.profile.dt)
+    table.insert(0, "time", (np.arange(len(x)) + 1) * circuit.dt)
     return table

@@ -13,7 +13,7 @@ from devsim.errors import DevsimError, quote
 from devsim.experiment.settings import Experiment, make_surrogate
 from devsim.learn import data
 from devsim.learn.networks import MultiHead
-from devsim.learn.tasks import Task
+from devsim.learn.tasks import Task, permuted, split
 from devsim.learn.trainer import Hook, Trainer
 from devsim.nn import encode
 from devsim.nn.initialize import initialize
@@ -38,7 +38,7 @@ def build_tasks(experiment: Experiment) -> list[Task]:
     source, stream = experiment.data, experiment.tasks
     with experiment.document.get("data").blame():
         loaded = data.load(source.name, source.folder)
-    make = data.permuted if stream.kind == "permuted" else data.split
+    make = permuted if stream.kind == "permuted" else split
     with experiment.document.get("tasks").blame():
         tasks = make(loaded, stream.count, separate_heads=stream.heads == "per_task")
     return [replace(task, train=task.train.take(slice(source.limit))) for task in tasks]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
 from devsim.compiler.step import RESET_GRADIENTS
@@ -168,14 +167,15 @@ def _data(section: Field) -> Data:
     section.mapping(("name", "folder", "limit"))
     name, folder, limit = section.get("name", "digits"), section.get("folder"), section.get("limit")
     return Data(
-        name.text() if name.text() in data.NAMES else _absolute(name.path()),
-        None if folder.value is None else _absolute(folder.path()),
+        name.text() if name.text() in data.NAMES else _located(name),
+        None if folder.value is None else _located(folder),
         None if limit.value is None else limit.integer(),
     )
 
 
-def _absolute(path: Path) -> str:
-    return str(path.absolute() if path.exists() else path)
+def _located(place: Field) -> str:
+    """Return the absolute path or, for the error to come, the text as written."""
+    return str(place.path().absolute()) if place.path().exists() else place.text()
 
 
 def _tasks(section: Field) -> Tasks:

@@ -6,6 +6,7 @@ import json
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
+from typing import Any
 
 import safetensors.torch
 import torch
@@ -71,7 +72,7 @@ class Bench:
         net = build_network(self.experiment, self.tasks, seed, self.device)
         trainer = build_trainer(self.experiment, net, [_Log(trial, self.progress)], seed)
         if strength is not None:
-            options = asdict(self.experiment.methods[method]) | {"strength": strength}
+            options: dict[str, Any] = asdict(self.experiment.methods[method]) | {"strength": strength}
             trainer.hooks.append(EWC(net, online=method == "online_ewc", **options))
         for task in self.tasks:
             trainer.fit(task, self.experiment.training.epochs)

@@ -1,4 +1,4 @@
-"""Data sets, and streams of tasks made from them."""
+"""Load a data set, in training, validation and test parts."""
 
 from __future__ import annotations
 
@@ -13,9 +13,7 @@ import torch
 
 from devsim.errors import DevsimError, quote, suggest
 from devsim.learn import idx
-from devsim.learn.tasks import Samples, Task, permuted, split
-
-__all__ = ["Samples", "Task", "load", "permuted", "split"]
+from devsim.learn.tasks import Samples, Task
 
 NAMES = ("digits", *idx.SOURCES)
 _DIGITS = Path(__file__).parent / "digits" / "digits.csv.gz"

@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.grad import conv2d_weight
 
 from devsim.errors import DevsimError, quote
 
@@ -183,5 +184,5 @@ def _per_sample(layer: Any, role: str, calls: _Uses, samples: int) -> Iterator[T
     else:
         geometry = (layer.stride, layer.padding, layer.dilation, layer.groups)
         for i in range(samples):
-            parts = [torch.nn.grad.conv2d_weight(a[i], layer.weight.shape, g[i], *geometry) for a, g in pairs]
+            parts = [conv2d_weight(a[i], layer.weight.shape, g[i], *geometry) for a, g in pairs]
             yield torch.stack(parts).sum(0, keepdim=True)

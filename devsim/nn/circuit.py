@@ -62,6 +62,7 @@ class Circuit(nn.Module):
             for name in names:
                 check_choice(f"Neurons({where})", name, model.parameters)
         self.profile, self.surrogate, self.reset_grad = profile, surrogate, reset_grad
+        self.dt = profile.dt
         self.names = list(model.parameters)
         self.learned = [name for name in self.names if name in learn]
         self.stored = [name for name in self.names if name in given or name in learn]
@@ -179,7 +180,10 @@ class Circuit(nn.Module):
                 parameter.check(arrays[name])
         with Field(None, where).blame():
             model.check_requirements(arrays)
+        try:
             check_stable(self.profile, arrays)
+        except DevsimError as error:
+            raise DevsimError(f"{where}: {error}") from None
 
     def _refresh(self) -> None:
         start = self.starting_values()
@@ -215,7 +219,7 @@ class Circuit(nn.Module):
         start = self.starting_values()
         destination.update({f"{prefix}given.{name}": start[name] for name in self.stored})
 
-    def _load_from_state_dict(  # type: ignore[override]
+    def _load_from_state_dict(
         self,
         source: dict[str, Any],
         prefix: str,

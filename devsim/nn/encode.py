@@ -9,8 +9,6 @@ from devsim.errors import DevsimError, check_count
 from devsim.nn.context import TimeLayer
 from devsim.nn.time import Repeat
 
-__all__ = ["Direct", "Latency", "Poisson"]
-
 
 class Direct(Repeat):
     """The value itself at every step."""

@@ -37,7 +37,7 @@ def initialize(
             with torch.no_grad():
                 for name in ("weight", "bias"):
                     if isinstance(tensor := getattr(feeder, name, None), nn.Parameter):
-                        tensor *= gain
+                        tensor.mul_(gain)
             scaled.add(feeder)
             calls = _record(net, x, forward)
         reached[names[layer]] = _rate(layer, calls[layer][1])

@@ -21,8 +21,6 @@ from devsim.physics.field import Field
 from devsim.physics.parser import parse_expression
 from devsim.physics.units import DIMENSIONLESS
 
-__all__ = ["ATan", "Custom", "FastSigmoid", "Sigmoid", "Triangle"]
-
 
 def _parse(text: str) -> Node:
     node = parse_expression(text)

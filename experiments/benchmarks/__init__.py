@@ -1,0 +1,1 @@
+"""Benchmarks beside other simulators. Run them with `make bench`."""

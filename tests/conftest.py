@@ -1,0 +1,73 @@
+import os
+import subprocess
+import sys
+import warnings
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+import devsim
+from devsim import errors
+from devsim.cli import main
+
+# Kernels are cached beside pytest's own files, so that a second run is quick and the user's cache is left alone.
+os.environ["DEVSIM_CACHE"] = str(Path(__file__).parents[1] / ".pytest_cache" / "devsim")
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=30,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def fresh_start():
+    errors._warned.clear()
+    torch.manual_seed(0)
+    torch.set_num_threads(1)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*is coarse for", devsim.DevsimWarning)
+        yield
+
+
+@pytest.fixture(params=["reference", "cpu"])
+def backend(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def python():
+    """Run this Python in a new process."""
+
+    def run(*arguments, cwd=None, check=True, **environment):
+        root = str(Path(__file__).parents[1])
+        env = (
+            os.environ
+            | {"OMP_NUM_THREADS": "1", "PYTHONPATH": root}
+            | {k: str(v) for k, v in environment.items()}
+        )
+        command = [sys.executable, *map(str, arguments)]
+        done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, timeout=300)
+        assert not check or done.returncode == 0, done.stderr
+        return done
+
+    return run
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch, tmp_path):
+    """Run the command line in this process, in an empty folder. Returns (exit code, stdout, stderr)."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["devsim", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped, warnings.catch_warnings():
+            main()
+        return stopped.value.code or 0, *capsys.readouterr()
+
+    return run

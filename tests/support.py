@@ -1,0 +1,67 @@
+"""Profiles and plain loops that many tests share."""
+
+from pathlib import Path
+
+import torch
+import yaml
+
+import devsim
+
+MODELS = Path(__file__).parent / "models"
+
+
+def profile(name):
+    path = MODELS / f"{name}.yaml"
+    return devsim.load_profile(path if path.exists() else name)
+
+
+def edited(name, old, new):
+    """A test model with one piece of its text replaced."""
+    text = (MODELS / f"{name}.yaml").read_text()
+    assert old in text
+    return devsim.load_profile(yaml.load(text.replace(old, new), yaml.BaseLoader))
+
+
+def straight_through_loop(x, reset="smooth", r_d=5e3, c_m=3e-6, r_s=1.5, v_th=0.8, dt=1e-6):
+    """vo2_rc as people write it by hand."""
+    v, spikes = torch.zeros_like(x[0]), []
+    for x_t in x:
+        v = v + dt * ((x_t - v) / r_s - v / r_d) / c_m
+        soft, hard = torch.sigmoid(2 * (v - v_th)), (v > v_th).to(v.dtype)
+        spike = hard + (soft - soft.detach())
+        kept = v * (1 - {"smooth": soft, "surrogate": spike, "detach": hard}[reset])
+        v = (v * (1 - hard)).detach() + (kept - kept.detach())
+        spikes.append(spike)
+    return torch.stack(spikes)
+
+
+def results(layer, x, state=None, seed=1):
+    """Spikes, last states, and the gradients of a random mix of them for x, `state` and the parameters."""
+    x = x.detach().requires_grad_()
+    state = state and {name: value.detach().requires_grad_() for name, value in state.items()}
+    spikes, last = layer.run(x, state)
+    outputs, generator = [spikes, *last.values()], torch.Generator().manual_seed(seed)
+    mix = sum((out * torch.randn(out.shape, generator=generator).to(out)).sum() for out in outputs)
+    inputs = [x, *(state or {}).values(), *layer.parameters()]
+    return [*outputs, *torch.autograd.grad(mix, inputs, materialize_grads=True)]
+
+
+def assert_close(found, expected, tolerance):
+    """Compare lists of tensors, each relative to its own size: SI values may be tiny."""
+    for ours, truth in zip(found, expected, strict=True):
+        assert truth.isfinite().all()
+        scale = max(truth.abs().max().item(), 1e-30)
+        torch.testing.assert_close(ours.cpu(), truth.cpu(), rtol=tolerance, atol=tolerance * scale)
+
+
+def small_network(name="vo2_rc", steps=8, sizes=(6, 12, 4), **options):
+    net = torch.nn.Sequential(
+        torch.nn.Linear(*sizes[:2]),
+        devsim.Repeat(steps),
+        devsim.Neurons(profile(name), **options),
+        torch.nn.Linear(*sizes[1:]),
+        devsim.Neurons(profile(name), **options),
+        devsim.Rate(),
+    )
+    devsim.initialize(net, torch.rand(32, sizes[0]), rate=0.2)
+    return net
