@@ -3,13 +3,13 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: setup demo test lint bench
+.PHONY: setup demo test lint bench gpu-check
 
 setup: $(VENV)/.installed
 
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(PIP) --editable ".[dev]"
+	$(PIP) --editable ".[dev,gpu]"
 	touch $@
 
 # Without --no-deps, SpikingJelly would bring torchvision and another torch.
@@ -32,3 +32,8 @@ lint: setup
 
 bench: $(VENV)/.peers
 	$(BIN)/python -m experiments.benchmarks $(PARTS)
+
+# GPU_PYTHON names a Python that already has the packages, for a machine that cannot install any.
+GPU_RESULT ?= gpu-check.json
+gpu-check: $(if $(GPU_PYTHON),,$(VENV)/.peers)
+	$(or $(GPU_PYTHON),$(BIN)/python) -m experiments.benchmarks.gpu_check "$(GPU_RESULT)"

@@ -14,6 +14,8 @@ from devsim.cli import main
 
 # Kernels are cached beside pytest's own files, so that a second run is quick and the user's cache is left alone.
 os.environ["DEVSIM_CACHE"] = str(Path(__file__).parents[1] / ".pytest_cache" / "devsim")
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"
 settings.register_profile(
     "seeded",
     derandomize=True,

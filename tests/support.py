@@ -65,3 +65,13 @@ def small_network(name="vo2_rc", steps=8, sizes=(6, 12, 4), **options):
     )
     devsim.initialize(net, torch.rand(32, sizes[0]), rate=0.2)
     return net
+
+
+LAYOUTS = {
+    "dense": lambda x: x,
+    "batch first": lambda x: x.transpose(0, 1).contiguous().transpose(0, 1),
+    "every other step": lambda x: x.repeat_interleave(2, 0)[::2],
+    "every other neuron": lambda x: x.repeat_interleave(2, -1)[..., ::2],
+    "repeated": lambda x: x[0].expand_as(x),
+    "shared by the batch": lambda x: x[:, :1].expand_as(x),
+}

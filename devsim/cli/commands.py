@@ -55,10 +55,13 @@ def run(
     """Train a network of device neurons on one task after another, and write a report."""
     from devsim.experiment.run import run_experiment, total_epochs
     from devsim.experiment.settings import load_experiment
+    from devsim.experiment.team import joined_team
 
     loaded = load_experiment(experiment, changes or ())
-    with progress_bar(total_epochs(loaded)) as advance:
-        result = run_experiment(loaded, out, device, resume, advance)
+    with joined_team() as team, progress_bar(total_epochs(loaded), shown=team.rank == 0) as advance:
+        result = run_experiment(loaded, out, device, resume, advance, team)
+    if result is None:
+        return None
     if json:
         return print_json(result)
     rows = [

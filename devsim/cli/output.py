@@ -27,7 +27,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 @contextmanager
-def progress_bar(total: int) -> Iterator[Callable[[str, int], None]]:
+def progress_bar(total: int, shown: bool = True) -> Iterator[Callable[[str, int], None]]:
     """Yield `advance(label, steps)`. A log file gets a line at every tenth, in place of the bar."""
     console = Console(stderr=True)
     columns = (
@@ -37,14 +37,18 @@ def progress_bar(total: int) -> Iterator[Callable[[str, int], None]]:
         TextColumn("{task.description}", markup=False),
     )
     with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal, refresh_per_second=4
+        *columns,
+        console=console,
+        transient=True,
+        disable=not (shown and console.is_terminal),
+        refresh_per_second=4,
     ) as bar:
         task, done = bar.add_task("starting", total=total), 0
 
         def advance(label: str, steps: int) -> None:
             nonlocal done
             bar.update(task, description=label, advance=steps)
-            if not console.is_terminal and (done + steps) * 10 // total > done * 10 // total:
+            if shown and not console.is_terminal and (done + steps) * 10 // total > done * 10 // total:
                 print(f"{(done + steps) / total:4.0%} {label}", file=sys.stderr, flush=True)
             done += steps
 

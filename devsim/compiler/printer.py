@@ -45,7 +45,7 @@ class Printer:
             if node.op == "truth":
                 lines.append(f"{name} = {form.format(float(node.value))} > {form.format(0.0)}")
             else:
-                literal = repr(node.value) if math.isfinite(node.value) else str(node.value).upper()
+                literal = repr(node.value) if math.isfinite(node.value) else f'float("{node.value}")'
                 lines.append(f"{name} = {form.format(literal)}")
         return lines
 

@@ -7,7 +7,13 @@ import torch
 from devsim.engine.operators import PROGRAMS, backend_module
 from devsim.errors import DevsimError, warn_once
 
-BACKENDS = ("auto", "reference", "cpu")
+BACKENDS = ("auto", "reference", "cpu", "gpu")
+
+_MISSING = {
+    "cpu": "Numba does not load ({}). Run 'pip install --upgrade numba'",
+    "gpu": "Triton does not load ({}). Install devsim's 'gpu' extra, which needs Linux or WSL",
+}
+_PLACES = {"cpu": "the CPU", "gpu": "a CUDA device"}
 
 _problems: dict[tuple[object, ...], str | None] = {}
 
@@ -16,27 +22,40 @@ def _build_problem(
     backend: str, program: str, dtype: torch.dtype, per_neuron: bool, device: torch.device
 ) -> str | None:
     """Return why the backend cannot run and what to do about it, or None if it can."""
-    if device.type != "cpu":
-        return f"the input is on {device}. Move it to the CPU"
+    misplaced = f"there is no such kernel for input on {device}. Move it to {_PLACES[backend]}"
+    if device.type not in ("cpu", "cuda"):
+        return misplaced
     try:
-        backend_module(backend).prepare(PROGRAMS[program], dtype, per_neuron, device)
-    except ImportError as error:
-        return f"Numba does not load ({error}). Run 'pip install --upgrade numba'"
-    except OSError as error:
-        return f"the kernel cache cannot be written ({error}). Set DEVSIM_CACHE to a writable folder"
+        module = backend_module(backend)
+    except Exception as error:  # a broken install fails in many ways
+        return _MISSING[backend].format(_summary(error))
+    if not module.accepts(device):
+        return misplaced
+    try:
+        module.prepare(PROGRAMS[program], dtype, per_neuron, device)
+    except torch.OutOfMemoryError:
+        raise
     except Exception as error:
-        summary = " ".join(str(error).split())[:200]
-        return f"the kernel does not compile ({type(error).__name__}: {summary}). Run 'devsim doctor'"
+        if isinstance(error, OSError) or "no locator available" in str(error):  # Numba's words for it
+            return f"the kernel cache cannot be written ({_summary(error)}). Set DEVSIM_CACHE to a writable folder"
+        return f"the kernel does not compile for {device} ({_summary(error)}). Upgrade torch, and run 'devsim doctor'"
     return None
 
 
+def _summary(error: Exception) -> str:
+    """Return the one line of a compiler's output that names the cause."""
+    lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [type(error).__name__]
+    return next((line for line in lines if "fatal" in line), lines[-1])[:160]
+
+
+@torch.compiler.assume_constant_result
 def choose_backend(
     wanted: str, program: str, dtype: torch.dtype, per_neuron: bool, device: torch.device
 ) -> str:
     """Return the backend to run. "auto" falls back with one warning; a named one fails."""
     if wanted == "reference":
         return wanted
-    backend = "cpu"
+    backend = wanted if wanted != "auto" else "cpu" if device.type == "cpu" else "gpu"
     case = (backend, program, dtype, per_neuron, device)
     if case not in _problems:
         _problems[case] = _build_problem(*case)
@@ -45,6 +64,8 @@ def choose_backend(
         return backend
     if wanted != "auto":
         del _problems[case]  # the user may mend it and try again
-        raise DevsimError(f"backend {wanted!r} cannot run: {problem}, or pass backend='auto'.")
-    warn_once(f"The slower reference backend runs, because {problem}.", key=("fallback", device.type))
+        raise DevsimError(f"backend {wanted!r} cannot run: {problem}; or pass backend='auto'.")
+    warn_once(
+        f"The slower reference backend runs on {device}, because {problem}.", key=("fallback", device.type)
+    )
     return "reference"

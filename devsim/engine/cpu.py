@@ -33,6 +33,10 @@ def _kernel(program: Program, bits: int, per_neuron: bool, learn: bool | None = 
     return load_generated(cpu_source.backward_source(program, bits, per_neuron, learn), simd).kernel
 
 
+def accepts(device: torch.device) -> bool:
+    return device.type == "cpu"
+
+
 def prepare(program: Program, dtype: torch.dtype, per_neuron: bool, device: torch.device) -> None:
     """Build the forward kernel now, so that a failure shows before any work is done."""
     _kernel(program, dtype.itemsize * 8, per_neuron)

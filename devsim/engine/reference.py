@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -52,8 +51,6 @@ _NAMESPACE = {name: getattr(torch, name) for name in _SAME_NAME} | {
     "nearest": torch.round,
     "override": _override,
     "guard": _guard,
-    "INF": math.inf,
-    "NAN": math.nan,
 }
 
 
@@ -65,7 +62,7 @@ def torch_function(arguments: tuple[str, ...], results: tuple[Node, ...]) -> Tor
     body = printer.assign(list(zip(names, results, strict=True)))
     header = f"def compute({', '.join(['like', *arguments])}):"
     source = block(header, printer.constants("like.new_full((), {})"), body, f"return [{', '.join(names)}]")
-    namespace: dict[str, Any] = {"__name__": __name__, **_NAMESPACE}
+    namespace: dict[str, Any] = dict(_NAMESPACE)
     exec("\n".join(source), namespace)
     return namespace["compute"]
 

@@ -31,7 +31,7 @@ class Engine:
     def start(self, coefficients: Tensor, like: Tensor) -> list[Tensor]:
         """Return each state at rest, shaped and placed like one step of input."""
         return [
-            coefficients[k].to(like.device, working_dtype(like.dtype)).expand_as(like)
+            coefficients[k].to(working_dtype(like.dtype)).to(like.device).expand_as(like)
             for k in self.program.start
         ]
 
@@ -48,9 +48,19 @@ class Engine:
         backend = self.backend_for(backend, x, coefficients)
         if backend == "reference":
             return self._reference(x, coefficients, first, steps)
+        coefficients = coefficients.to(x.device)
+        channels_last = x.ndim >= 5 and x.stride(2) == 1 and x.stride(-1) > 1
         if coefficients.ndim > 1:
-            coefficients = coefficients.expand(-1, *x.shape[x.ndim - coefficients.ndim + 1 :])
-        return operators.scan(x, coefficients.to(x.device), first, self.key, backend, steps, keep)
+            axes = x.ndim - 2 if channels_last else coefficients.ndim - 1
+            padded = coefficients.unflatten(0, (-1, *[1] * (axes - coefficients.ndim + 1)))
+            coefficients = padded.expand(-1, *x.shape[x.ndim - axes :])
+        if not channels_last:
+            return operators.scan(x, coefficients, first, self.key, backend, steps, keep)
+        # Neurons are independent, so the kernel takes them in the order they have in memory.
+        coefficients = coefficients.movedim(1, -1) if coefficients.ndim > 1 else coefficients
+        first = None if first is None else first.movedim(2, -1)
+        spikes, last = operators.scan(x.movedim(2, -1), coefficients, first, self.key, backend, steps, keep)
+        return spikes.movedim(-1, 2), last.movedim(-1, 2) if keep else last
 
     def _reference(
         self, x: Tensor, coefficients: Tensor, first: Tensor | None, steps: int

@@ -18,7 +18,6 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 VECTOR_BYTES = 64  # one AVX-512 register; LLVM splits it on narrower processors
-INF, NAN = math.inf, math.nan
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _X86 = platform.machine().lower() in ("x86_64", "amd64")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import platform
 import time
 import warnings
@@ -25,12 +26,31 @@ def examine() -> dict[str, Any]:
             "The TCAD simulator 'devsim' is installed too, and has the same import name. "
             "Give each its own virtual environment."
         )
-    backends = {name: _try_backend(name, device) for name, device in (("reference", "cpu"), ("cpu", "cpu"))}
+    backends = {name: _try_backend(name, "cpu") for name in ("reference", "cpu")}
+    if torch.cuda.is_available():
+        backends["gpu"] = _try_backend("gpu", "cuda")
+    elif os.environ.get("TRITON_INTERPRET") == "1":
+        backends["gpu"] = _try_backend("gpu", "cpu")
+        backends["gpu"]["detail"] += " (in Triton's interpreter, not on a GPU)"
+    elif torch.version.cuda or torch.version.hip:
+        backends["gpu"] = {
+            "ok": False,
+            "detail": "torch sees no GPU. If there is one, check its driver with nvidia-smi.",
+        }
+    else:
+        backends["gpu"] = {
+            "ok": False,
+            "detail": "this torch is built without CUDA. For a GPU, install a CUDA build.",
+        }
+    cards = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
     return {
         "versions": found,
         "platform": platform.platform(),
         "threads": torch.get_num_threads(),
-        "gpus": [torch.cuda.get_device_name(i) for i in range(torch.cuda.device_count())],
+        "gpus": [
+            f"{card.name} (sm_{card.major}{card.minor}, {card.total_memory / 2**30:.0f} GiB)"
+            for card in cards
+        ],
         "cache": str(cache_folder()),
         "backends": backends,
         "warnings": advice,

@@ -11,6 +11,7 @@ from torch import nn
 
 from devsim.errors import DevsimError, quote
 from devsim.experiment.settings import Experiment, make_surrogate
+from devsim.experiment.team import local_rank
 from devsim.learn import data
 from devsim.learn.networks import MultiHead
 from devsim.learn.tasks import Task, permuted, split
@@ -25,6 +26,8 @@ def choose_device(name: str | None) -> torch.device:
     """Return the named device, having tried it, or else a GPU if there is one."""
     try:
         device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+        if device.type == "cuda" and device.index is None:
+            device = torch.device("cuda", local_rank() % max(torch.cuda.device_count(), 1))
         torch.zeros(1, device=device).item()
     except (RuntimeError, AssertionError, ImportError) as error:
         cause = str(error).splitlines()[0][:120]

@@ -15,6 +15,7 @@ from devsim.errors import DevsimError, warn_once
 from devsim.experiment.inspection import inspect_network
 from devsim.experiment.parts import build_network, build_tasks, choose_device
 from devsim.experiment.settings import Experiment
+from devsim.experiment.team import Team
 from devsim.experiment.trials import Bench, Progress, Trial
 from devsim.report.page import write_report
 from devsim.runs.folder import RunFolder, versions
@@ -33,8 +34,9 @@ def run_experiment(
     device_name: str | None = None,
     resume: bool = False,
     progress: Progress = lambda *_: None,
-) -> dict[str, Any]:
-    """Return the results, which the folder's run.json also holds."""
+    team: Team = Team(),  # noqa: B008
+) -> dict[str, Any] | None:
+    """Return the results, which the folder's run.json also holds; None in all but the team's leader."""
     device, tasks = choose_device(device_name), build_tasks(experiment)
     build_network(experiment, tasks, 0, device)  # what is wrong should show before a folder is made
     record = {
@@ -52,24 +54,31 @@ def run_experiment(
         "device": str(device),
         "versions": versions("torch", "numba", "numpy"),
     }
-    folder = _reopen(record, out) if resume else RunFolder.create(out, experiment.name)
-    if not resume:
-        folder.write_record(record)
-
+    folder = team.from_leader(lambda: _reopen(record, out) if resume else _begin(record, out))
     bench = Bench(experiment, tasks, device, folder, progress)
-    profile = experiment.profile
-    notes = [coarse_step_advice(profile, profile.parameters)]
-    candidates, chosen = {}, {}
-    for name, method in experiment.methods.items():
-        # The strength is chosen on the first seed's validation samples; the test samples have no say.
-        candidates[name] = [
-            bench.trial(name, strength, experiment.seeds[0]) for strength in method.strength or [None]
-        ]
-        best = max(candidates[name], key=_validation_score)
-        chosen[name] = [best, *(bench.trial(name, best.strength, seed) for seed in experiment.seeds[1:])]
-        if len(method.strength) > 1 and best.strength in (min(method.strength), max(method.strength)):
+    methods, (first_seed, *other_seeds) = experiment.methods, experiment.seeds
+    # The strength is chosen on the first seed's validation samples; the test samples have no say.
+    candidates = bench.complete(
+        [
+            Trial(name, strength, first_seed)
+            for name, m in methods.items()
+            for strength in m.strength or [None]
+        ],
+        team,
+    )
+    best = {name: max(trials, key=_validation_score) for name, trials in candidates.items()}
+    repeats = bench.complete(
+        [Trial(name, best[name].strength, seed) for name in methods for seed in other_seeds], team
+    )
+    if team.rank != 0:
+        return None
+
+    chosen = {name: [best[name], *repeats.get(name, [])] for name in methods}
+    notes = [coarse_step_advice(experiment.profile, experiment.profile.parameters)]
+    for name, method in methods.items():
+        if len(method.strength) > 1 and best[name].strength in (min(method.strength), max(method.strength)):
             notes.append(
-                f"The best {name} strength, {best.strength:g}, is at the end of those tried. Try beyond it."
+                f"The best {name} strength, {best[name].strength:g}, is at the end of those tried. Try beyond it."
             )
     _write_tables(folder, candidates, chosen, experiment.training.epochs)
     shown = list(chosen.values())[-1][0]
@@ -84,6 +93,12 @@ def run_experiment(
     }
     folder.write_record(record | {"results": results, "inspected": {"trial": shown.name, **inside}})
     return results | {"folder": str(folder.path), "report": str(write_report(folder))}
+
+
+def _begin(record: dict[str, Any], out: Path | None) -> RunFolder:
+    folder = RunFolder.create(out, record["name"])
+    folder.write_record(record)
+    return folder
 
 
 def _reopen(record: dict[str, Any], out: Path | None) -> RunFolder:

@@ -14,6 +14,7 @@ import torch
 from devsim.errors import DevsimError
 from devsim.experiment.parts import build_network, build_trainer
 from devsim.experiment.settings import Experiment
+from devsim.experiment.team import Team
 from devsim.files import replacing
 from devsim.learn.ewc import EWC
 from devsim.learn.tasks import Task
@@ -42,6 +43,10 @@ class Trial:
         strength = "" if self.strength is None else f"-strength{self.strength!r}".removesuffix(".0")
         return f"{self.method}{strength}-seed{self.seed}"
 
+    @property
+    def record(self) -> str:
+        return f"trials/{self.name}.json"
+
 
 class _Log(Hook):
     def __init__(self, trial: Trial, progress: Progress) -> None:
@@ -62,12 +67,19 @@ class Bench:
     folder: RunFolder
     progress: Progress
 
-    def trial(self, method: str, strength: float | None, seed: int) -> Trial:
-        trial = Trial(method, strength, seed)
-        record = f"trials/{trial.name}.json"
-        if self.folder.has(record):
-            self.progress(trial.name, len(self.tasks) * self.experiment.training.epochs)
-            return Trial(**self.folder.read_json(record))
+    def complete(self, planned: Sequence[Trial], team: Team) -> dict[str, list[Trial]]:
+        """Return the finished trials by method, running those that the folder lacks."""
+        missing = team.from_leader(lambda: [trial for trial in planned if not self.folder.has(trial.record)])
+        team.share(missing, self._run)
+        elsewhere = len(planned) - len(missing[team.rank :: team.size])
+        self.progress("finished trials", elsewhere * len(self.tasks) * self.experiment.training.epochs)
+        finished: dict[str, list[Trial]] = {}
+        for trial in planned:
+            finished.setdefault(trial.method, []).append(Trial(**self.folder.read_json(trial.record)))
+        return finished
+
+    def _run(self, trial: Trial) -> None:
+        method, strength, seed = trial.method, trial.strength, trial.seed
         began = time.perf_counter()
         net = build_network(self.experiment, self.tasks, seed, self.device)
         trainer = build_trainer(self.experiment, net, [_Log(trial, self.progress)], seed)
@@ -81,9 +93,12 @@ class Bench:
         trial.seconds = time.perf_counter() - began
         about = {"format": str(CHECKPOINT_FORMAT), "profile": json.dumps(self.experiment.profile.to_dict())}
         with replacing(self.folder.path / "checkpoints" / f"{trial.name}.safetensors") as scratch:
-            scratch.write_bytes(safetensors.torch.save(net.state_dict(), about))
-        self.folder.write_json(record, asdict(trial))
-        return trial
+            scratch.write_bytes(
+                safetensors.torch.save(
+                    {name: t.cpu().contiguous() for name, t in net.state_dict().items()}, about
+                )
+            )
+        self.folder.write_json(trial.record, asdict(trial))
 
     def trained(self, trial: Trial) -> Trainer:
         """Return a trainer around the network that `trial` ended with."""
@@ -93,6 +108,6 @@ class Bench:
             net.load_state_dict(safetensors.torch.load(path.read_bytes()))
         except (OSError, safetensors.SafetensorError) as error:
             raise DevsimError(
-                f"{path}: cannot be read ({error}). Delete trials/{trial.name}.json and resume."
+                f"{path}: cannot be read ({error}). Delete {trial.record} and resume."
             ) from None
         return build_trainer(self.experiment, net, [], trial.seed)

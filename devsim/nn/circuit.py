@@ -37,8 +37,8 @@ def _engine_for(program: Program) -> Engine:
 class Circuit(nn.Module):
     """Values stay float64 under `.half()` and `.float()`, which would turn 1 nF into 0.
 
-    The state dict holds `given.<name>` (SI) for the values that were passed in or are learned,
-    and `shift.<name>` for what the optimiser has done to the learned ones.
+    The state dict holds `value_<name>` (SI) for the values that were passed in or are learned,
+    and `shift_<name>` for what the optimiser has done to the learned ones.
     """
 
     def __init__(
@@ -65,13 +65,11 @@ class Circuit(nn.Module):
         self.dt = profile.dt
         self.names = list(model.parameters)
         self.learned = [name for name in self.names if name in learn]
-        self.stored = [name for name in self.names if name in given or name in learn]
         self.ranges = ranges_of(model, self.learned, profile.parameters)
 
-        # Positions, not names, key the tensors: a parameter may be called "training" or "type".
-        for index, (name, parameter) in enumerate(model.parameters.items()):
+        for name, parameter in model.parameters.items():
             value = read_value(name, given.get(name, profile.parameters[name]), parameter, shape)
-            self.register_buffer(f"value_{index}", value, persistent=False)
+            self.register_buffer(f"value_{name}", value, persistent=name in given or name in learn)
         start = self.starting_values()
         try:
             self.shape = shape or tuple(torch.broadcast_shapes(*(value.shape for value in start.values())))
@@ -80,9 +78,8 @@ class Circuit(nn.Module):
             raise DevsimError(
                 f"Neurons(parameters): got shapes {shapes}. Give one value for each neuron."
             ) from None
-        self.shift = nn.Module()
         for name in self.learned:
-            self.shift._parameters[name] = nn.Parameter(torch.zeros(shape or start[name].shape))
+            self.register_parameter(f"shift_{name}", nn.Parameter(torch.zeros(shape or start[name].shape)))
 
         self.input_scale, self.input_offset = input_mapping(profile)
         self.settings = {
@@ -140,15 +137,14 @@ class Circuit(nn.Module):
         return self._engine
 
     def starting_values(self) -> dict[str, Tensor]:
-        return {name: getattr(self, f"value_{index}") for index, name in enumerate(self.names)}
+        return {name: getattr(self, f"value_{name}") for name in self.names}
 
     def values(self) -> dict[str, Tensor]:
         """Return every parameter as it is now, in SI and float64."""
         start = self.starting_values()
         now = dict(start)
         for name in self.learned:
-            shift = self.shift._parameters[name]
-            assert shift is not None
+            shift = getattr(self, f"shift_{name}")
             now[name] = self.ranges[name].move(name, shift.to(start[name].device).double(), start, now)
         return now
 
@@ -158,7 +154,11 @@ class Circuit(nn.Module):
         values = self.values()
         coefficients = self._coefficients_of(values)
         [valid] = self._is_valid(coefficients, *[value.detach() for value in values.values()])
-        if coefficients.device.type != "cpu" or torch.compiler.is_compiling():
+        if (
+            coefficients.device.type != "cpu"
+            or torch._C._are_functorch_transforms_active()
+            or torch.compiler.is_compiling()
+        ):
             # Raising would wait for the device, so the spikes become NaN instead.
             return torch.where(valid.all(), coefficients, torch.nan)
         if not valid.all():
@@ -206,44 +206,17 @@ class Circuit(nn.Module):
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Circuit:
         exact = dict(self._buffers)
         self._buffers.clear()
+        super()._apply(fn, recurse)
         device = fn(torch.zeros(0, device=getattr(exact["fixed_coefficients"], "device", None))).device
         device = torch.device("cpu") if device.type == "mps" else device  # it has no float64
         self._buffers.update(
             {name: None if value is None else value.to(device) for name, value in exact.items()}
         )
-        if recurse:
-            self.shift._apply(fn)
         return self
 
-    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
-        start = self.starting_values()
-        destination.update({f"{prefix}given.{name}": start[name] for name in self.stored})
-
-    def _load_from_state_dict(
-        self,
-        source: dict[str, Any],
-        prefix: str,
-        _: Any,
-        strict: bool,
-        missing: list[str],
-        unexpected: list[str],
-        errors: list[str],
-    ) -> None:
-        start = self.starting_values()
-        known = {f"{prefix}given.{name}": name for name in self.stored}
-        missing += [key for key in known if key not in source]
-        ours = (key for key in source if key.startswith(prefix) and not key.startswith(f"{prefix}shift."))
-        unexpected += [key for key in ours if key not in known]
-        for key, name in known.items():
-            if key in source and source[key].shape != start[name].shape:
-                errors.append(
-                    f"{key}: got shape {list(source[key].shape)}, expected {list(start[name].shape)}."
-                )
-            elif key in source:
-                setattr(
-                    self, f"value_{self.names.index(name)}", source[key].detach().to(start[name], copy=True)
-                )
-        if known:
+    def _load_from_state_dict(self, source: dict[str, Any], prefix: str, *arguments: Any) -> None:
+        super()._load_from_state_dict(source, prefix, *arguments)
+        if any(f"{prefix}value_{name}" in source for name in self.names):
             self._refresh()
 
 

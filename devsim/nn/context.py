@@ -13,12 +13,15 @@ from typing import Any
 
 from torch import nn
 
+from devsim.errors import warn_once
+
 
 class _Context(threading.local):
     def __init__(self) -> None:
         self.streams: tuple[Any, ...] = ()  # open `carry` blocks, innermost last
         self.observers: tuple[Any, ...] = ()  # open monitors
         self.passes: tuple[Passes, ...] = ()
+        self.made_time = False  # in a DataParallel replica, each of whose calls has a new thread
 
 
 context = _Context()
@@ -54,6 +57,18 @@ class TimeLayer(nn.Module):
             if self in stream.passes.members:
                 return stream
         return None
+
+    def note_time_made(self) -> None:
+        """Record that the time axis arose after DataParallel split the input."""
+        if getattr(self, "_is_replica", False):
+            context.made_time = True
+
+    def check_time_whole(self) -> None:
+        if getattr(self, "_is_replica", False) and not context.made_time:
+            warn_once(
+                "DataParallel splits axis 0. If that is time, each device now starts a piece of the sequence from "
+                "rest, and the result is wrong. For [T, B, ...] input pass dim=1, or put devsim.Repeat inside."
+            )
 
     def single_step(self) -> bool:
         stream = self.stream()

@@ -28,6 +28,7 @@ class _SpikeEncoder(TimeLayer):
             raise DevsimError(
                 f"{type(self).__name__}: got values from {x.min():g} to {x.max():g}. Scale them to between 0 and 1."
             )
+        self.note_time_made()
         stream = self.stream()
         begin, count = 0, 1 if self.single_step() else self.steps
         if stream is not None:

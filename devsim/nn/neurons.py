@@ -123,6 +123,7 @@ class Neurons(TimeLayer):
 
     def _sequence(self, x: Tensor) -> Tensor:
         check_time_axis("Neurons", x)
+        self.check_time_whole()
         if x.ndim == 4 and self.shape is None and not torch.compiler.is_compiling():
             warn_once(
                 f"Neurons got shape {list(x.shape)} and takes the first axis for time. If this is [B, C, H, W], put "

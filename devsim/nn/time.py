@@ -42,6 +42,7 @@ class Repeat(TimeLayer):
     def forward(self, x: Tensor) -> Tensor:
         if self.single_step():
             return x
+        self.note_time_made()
         repeated = x.expand(self.steps, *x.shape)
         if not torch.compiler.is_compiling():
             repeated._devsim_held = x  # type: ignore[attr-defined]
@@ -58,6 +59,7 @@ class Rate(TimeLayer):
         if self.single_step():
             return x
         check_time_axis("Rate", x)
+        self.check_time_whole()
         # Unlike mean(), this gives its gradient as a view, with no T copies.
         return x.sum(0) / x.shape[0]
 

@@ -68,7 +68,8 @@ def _decode(raw: bytes, path: Path) -> str:
         encodings = ["utf-8-sig", "cp1252"]
     for encoding in encodings:
         try:
-            return raw.decode(encoding).rstrip("\x1a")
+            # Text pasted from a web page has no-break spaces, which YAML does not count as spaces.
+            return raw.decode(encoding).rstrip("\x1a").replace("\N{NO-BREAK SPACE}", " ")
         except UnicodeDecodeError:
             continue
     raise DevsimError(f"{path}: not a text file. Save it as UTF-8.")

@@ -23,11 +23,12 @@ class Target:
 
 
 def interleaved(
-    cases: Mapping[str, Callable[[], object]], rounds: int = 9, repeats: int = 3
+    cases: Mapping[str, Callable[[], object]], rounds: int = 9, repeats: int = 3, queue: int = 1
 ) -> dict[str, float]:
     """Return each case's median seconds. Cases take turns, so that a busy spell hits them all.
 
     A turn starts with an untimed call, which pays for the caches that the case before it left.
+    Each sample times `queue` calls in a row.
     """
     wait = torch.cuda.synchronize if torch.cuda.is_available() else lambda: None
     times: dict[str, list[float]] = {name: [] for name in cases}
@@ -37,9 +38,10 @@ def interleaved(
             for _ in range(repeats):
                 wait()
                 began = time.perf_counter()
-                case()
+                for _ in range(queue):
+                    case()
                 wait()
-                times[name].append(time.perf_counter() - began)
+                times[name].append((time.perf_counter() - began) / queue)
     return {name: statistics.median(found) for name, found in times.items()}
 
 

@@ -9,17 +9,9 @@ from hypothesis import strategies as st
 
 import devsim
 from devsim.surrogate import Sigmoid
-from tests.support import assert_close, profile, results, straight_through_loop
+from tests.support import LAYOUTS, assert_close, profile, results, straight_through_loop
 
 MODELS = ["vo2_rc", "ideal_if", "adaptive", "switch", "pulsed", "nonlinear"]
-LAYOUTS = {
-    "dense": lambda x: x,
-    "batch first": lambda x: x.transpose(0, 1).contiguous().transpose(0, 1),
-    "every other step": lambda x: x.repeat_interleave(2, 0)[::2],
-    "every other neuron": lambda x: x.repeat_interleave(2, -1)[..., ::2],
-    "repeated": lambda x: x[0].expand_as(x),
-    "shared by the batch": lambda x: x[:, :1].expand_as(x),
-}
 
 
 @pytest.mark.parametrize("reset", ["smooth", "surrogate", "detach"])

@@ -82,7 +82,7 @@ def test_oversized_and_broken_files_are_refused(tmp_path, text, message):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_windows_files(tmp_path, encoding):
-    assert load(tmp_path, GOOD.replace("\n", "\r\n"), encoding).parameters["C_m"] == 3e-6
+    assert load(tmp_path, GOOD.replace("\n", "\r\n").replace(" ", "\xa0"), encoding).parameters["C_m"] == 3e-6
 
 
 @given(st.floats(1e-30, 1e30), st.sampled_from(["1e-12", "1.0e6", "1e+3"]))

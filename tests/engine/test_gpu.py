@@ -1,0 +1,134 @@
+"""The Triton kernels: on the GPU if there is one, else in Triton's interpreter."""
+
+import pytest
+import torch
+
+import devsim
+from devsim.files import shipped
+from tests.support import LAYOUTS, assert_close, profile, results, small_network
+
+pytest.importorskip("triton", reason="Triton is not installed")
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+needs_gpu = pytest.mark.skipif(DEVICE != "cuda", reason="needs a GPU")
+
+
+def pair(name, shape=None, dtype=torch.float32, **options):
+    layers = [devsim.Neurons(profile(name), shape, backend=b, **options) for b in ("gpu", "reference")]
+    for ours, truth in zip(*(layer.parameters() for layer in layers), strict=True):
+        truth.data.copy_(ours.data.normal_(0, 0.1))
+    return [layer.to(DEVICE, dtype) for layer in layers]
+
+
+@pytest.mark.parametrize("name", [*shipped("device_profiles"), "adaptive", "switch", "pulsed", "nonlinear"])
+@pytest.mark.parametrize(
+    ("dtype", "shape", "carried", "reset"),
+    [(torch.float32, None, False, "surrogate"), (torch.float64, 45, True, "smooth")],
+)
+def test_gpu_equals_reference_in_spikes_and_all_gradients(name, dtype, shape, carried, reset):
+    learn = [each for each in profile(name).parameters if each != "t_pulse"]
+    fused, reference = pair(name, shape, dtype, learn=learn, reset_grad=reset)
+    x = (4 * torch.rand(19, 3, 45, dtype=dtype) - 1).to(DEVICE)
+    state = reference.run(x.flip(0))[1] if carried else None
+    ours, truth = results(fused, x, state), results(reference, x, state)
+    assert torch.equal(ours[0], truth[0]) and truth[0].any()
+    tolerance = 1e-9 if dtype == torch.float64 else 2e-4
+    assert_close(ours[: -len(learn)], truth[: -len(learn)], tolerance)
+    assert_close(*([torch.stack(found[-len(learn) :])] for found in (ours, truth)), 5 * tolerance)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("steps", [1, 8, 17])
+def test_any_strides_and_lengths(layout, steps):
+    x = LAYOUTS[layout](2 * torch.rand(steps, 3, 100, device=DEVICE))
+    assert_close(*(results(layer, x) for layer in pair("vo2_rc")), 1e-5)
+
+
+def test_a_network_with_a_repeated_input_and_a_rate_read_out():
+    fused, reference = (small_network(backend="reference").to(DEVICE) for _ in range(2))
+    fused.load_state_dict(reference.state_dict())
+    fused[2].backend = fused[4].backend = "gpu"
+    x = torch.rand(5, 6, device=DEVICE)
+    assert_close(
+        *(torch.autograd.grad(net(x).square().sum(), net.parameters()) for net in (fused, reference)), 1e-4
+    )
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_half_input_has_float32_state(dtype):
+    x = (2 * torch.rand(12, 2, 40, device=DEVICE)).to(dtype)
+    ours, truth = (results(layer, x) for layer in pair("adaptive"))
+    assert [tensor.dtype for tensor in ours] == [dtype, torch.float32, torch.float32, dtype]
+    assert_close(ours[:3], truth[:3], 1e-6)
+    assert_close(ours[3:], truth[3:], 2 * torch.finfo(dtype).eps)
+
+
+def test_nan_comes_out():
+    x = torch.tensor([0.1, torch.nan, 0.1], device=DEVICE).view(3, 1, 1)
+    assert pair("switch")[0](x).isnan().flatten().tolist() == [False, True, True]
+
+
+@pytest.mark.skipif(DEVICE == "cuda", reason="the next test covers it on a GPU")
+def test_offsets_past_32_bits():
+    # Only the touched pages of this mapping ever exist.
+    x = torch.empty(2**31 + 64, dtype=torch.float16).as_strided((3, 1, 16), (2**30 + 8, 16, 1))
+    x.copy_(3 * torch.rand(3, 1, 16))
+    assert_close(*(results(layer, x) for layer in pair("ideal_lif")), 2e-3)
+
+
+@needs_gpu
+def test_more_than_2_to_the_31_elements():
+    if torch.cuda.mem_get_info()[0] < 24 * 2**30:
+        pytest.skip("needs 24 GiB of GPU memory")
+    x = torch.rand(33, 64, 2**20, device=DEVICE, dtype=torch.float16).requires_grad_()
+    fused, reference = pair("ideal_lif")
+    spikes, corner = fused(x), x[:, -1:, -99:].detach().requires_grad_()
+    truth = reference(corner)
+    gradient = torch.autograd.grad(spikes, x, spikes)[0]
+    expected = [truth, *torch.autograd.grad(truth, corner, truth)]
+    assert_close([spikes[:, -1:, -99:], gradient[:, -1:, -99:]], expected, 2e-3)
+
+
+@needs_gpu
+def test_new_sizes_and_values_do_not_recompile(monkeypatch):
+    import triton
+
+    def run(steps, batch, capacitance):
+        layer = pair("vo2_rc", parameters={"C_m": capacitance})[0]
+        results(layer, torch.rand(steps * batch * 7 + 1, device=DEVICE)[1:].view(steps, batch, 7))
+
+    run(16, 16, 3e-6)
+    compiled = []
+    monkeypatch.setattr(
+        triton.knobs.runtime, "jit_post_compile_hook", lambda **found: compiled.append(found["repr"])
+    )
+    run(1, 1, 4e-6), run(37, 5, 5e-6)
+    assert compiled == []
+
+
+@needs_gpu
+def test_a_cuda_graph_captures_forward_and_backward():
+    layer, x = pair("vo2_rc", 64, learn=["V_th"])[0], torch.rand(9, 4, 64, device=DEVICE).requires_grad_()
+
+    def run():
+        spikes = layer(x)
+        return [spikes.detach(), *torch.autograd.grad(spikes.sum(), [x, *layer.parameters()])]
+
+    torch.cuda.synchronize()
+    with torch.cuda.stream(side := torch.cuda.Stream()):
+        run()
+    side.synchronize()
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        captured = run()
+    x.data.mul_(2)
+    graph.replay()
+    assert_close(captured, run(), 1e-6)
+
+
+@pytest.mark.skipif(DEVICE == "cuda", reason="gpu-check itself runs there")
+def test_the_benchmark_of_gpu_check_runs(monkeypatch):
+    from experiments.benchmarks import gpu_check
+
+    monkeypatch.setattr(gpu_check, "TILINGS", gpu_check.TILINGS[-1:])
+    monkeypatch.setattr(gpu_check.importlib.util, "find_spec", lambda _: None)
+    found = gpu_check.speed((2, 2, 8), "cpu")
+    assert set(found["seconds"]) == {"devsim", "plain loop", "copy"} and len(found["tilings"]) == 1

@@ -1,0 +1,40 @@
+"""The Triton kernels compile for real cards, with every value in registers."""
+
+import json
+import os
+
+import pytest
+
+from devsim.files import shipped
+
+pytest.importorskip("triton", reason="Triton is not installed")
+ARCHITECTURES = (80, 89, 90, 120)
+EVERYWHERE = [[architecture, "fp32", True] for architecture in ARCHITECTURES]
+
+
+@pytest.mark.parametrize(
+    ("name", "cases"),
+    [
+        *((name, EVERYWHERE) for name in shipped("device_profiles")),
+        ("vo2_rc", [[90, "fp32", False], [80, "bf16", False], [89, "fp16", True], [120, "fp64", True]]),
+        ("switch", EVERYWHERE[::3]),
+        ("pulsed", EVERYWHERE[1:3]),
+        ("nonlinear", EVERYWHERE[2:3]),
+    ],
+)
+def test_kernels_compile_without_spills(name, cases, python):
+    cache = os.path.join(os.environ["DEVSIM_CACHE"], "triton")
+    done = python(
+        "-m",
+        "tests.engine.compile_for_gpus",
+        name,
+        json.dumps(cases),
+        TRITON_INTERPRET=0,
+        TRITON_CACHE_DIR=cache,
+    )
+    kernels = json.loads(done.stdout)
+    assert len(kernels) == 2 * len(cases)
+    for kernel in kernels:
+        # Spills go to the stack, where libdevice's sin and cos also keep a small table.
+        assert kernel["stack"] <= (40 if name == "nonlinear" else 0) and kernel["local"] == 0, kernel
+        assert 0 < kernel["reg"] <= 255 and kernel["unspecialised"], kernel
