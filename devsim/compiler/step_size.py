@@ -14,7 +14,7 @@ from devsim.compiler.adjoint import derivative
 from devsim.compiler.algebra import expand_extrema, expand_powers, linear_factor
 from devsim.compiler.probe import firing_range, spike_trains
 from devsim.errors import DevsimError
-from devsim.physics.expression import Node, evaluate, evaluator, substitute
+from devsim.physics.expression import Node, evaluate, evaluator, substitute, symbols_in
 from devsim.physics.model import Model
 from devsim.physics.profile import MAX_SUBSTEPS, Profile
 from devsim.physics.units import format_quantity
@@ -58,6 +58,25 @@ def shortest_time_constant(model: Model, values: Mapping[str, Any]) -> float:
     """Return it in seconds, at rest; infinite for a pure integrator."""
     fastest = np.abs(np.linalg.eigvals(_matrices(model, values)[0])).max() if model.derivatives else 0
     return float(1 / fastest) if fastest else math.inf
+
+
+def retention(profile: Profile, values: Mapping[str, float]) -> float:
+    """Return the share of its past that the state behind the spike keeps over one `dt`, at rest."""
+    assert profile.dt is not None
+    model = profile.model
+    watched = symbols_in(model.spike_margin())
+    rates = [
+        rate for name, rate in zip(model.derivatives, decay_rates(model), strict=False) if name in watched
+    ]
+    if not rates:
+        return 0.0
+    decay = float(evaluate(rates[0], values)) * profile.dt
+    kept = (
+        (1 - decay / profile.substeps) ** profile.substeps
+        if profile.integrator == "euler"
+        else math.exp(-decay)
+    )
+    return min(max(kept, 0.0), 1.0)
 
 
 def _seconds(value: float) -> str:

@@ -135,9 +135,8 @@ class _Writer:
     def forward(self) -> list[str]:
         substeps, loads, steps = self.program.substeps, [], []
         for w in range(self.window):
-            loads.append(
-                f"x_{w} = tl.load(x_at + (t + {w}) * x_time, column < tl.where(t + {w} < steps, neurons, 0), 0).to(DTYPE)"
-            )
+            due = f"column < tl.where(t + {w} < steps, neurons, 0)"
+            loads.append(f"x_{w} = tl.load(x_at + (t + {w}) * x_time, {due}, 0).to(DTYPE)")
             step = [self.stepped(self.states, f"x_{w}", self.states)]
             if substeps > 1:
                 keep = "fired = where((fired >= spike) | (fired != fired), fired, spike)"

@@ -10,9 +10,11 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from devsim.experiment.network import first_steps
 from devsim.learn.monitor import Monitor
 from devsim.learn.tasks import Task
 from devsim.learn.trainer import Trainer
+from devsim.nn.chunked import Chunked
 from devsim.nn.context import using
 from devsim.nn.neurons import Neurons
 from devsim.runs.folder import RunFolder
@@ -21,15 +23,22 @@ _TRACED_STEPS = 200
 
 
 class _Inputs:
-    """Keeps what each layer saw and did for the first sample of a batch."""
+    """Keeps what each layer saw and did."""
 
     def __init__(self) -> None:
-        self.seen: dict[Neurons, tuple[Tensor, Tensor]] = {}
+        self.calls: dict[Neurons, list[tuple[Tensor, Tensor]]] = {}
 
     def observe(self, layer: Neurons, x: Tensor, elapsed: int, scan: Callable[[], Any]) -> Any:
         result = scan()
-        self.seen.setdefault(layer, (x[:_TRACED_STEPS, :1], result[0][:_TRACED_STEPS, 0].flatten(1).cpu()))
+        self.calls.setdefault(layer, []).append((x, result[0].flatten(1).cpu()))
         return result
+
+    def joined(self) -> dict[Neurons, list[Tensor]]:
+        """Return each layer's input [T, 1, ...] and spikes [T, neurons]."""
+        return {
+            layer: [torch.cat(parts) for parts in zip(*calls, strict=True)]
+            for layer, calls in self.calls.items()
+        }
 
 
 def inspect_network(trainer: Trainer, task: Task, folder: RunFolder) -> dict[str, Any]:
@@ -39,30 +48,30 @@ def inspect_network(trainer: Trainer, task: Task, folder: RunFolder) -> dict[str
         trainer.predict(x, task)
     folder.write_table("monitor.csv", monitor.to_frame())
 
+    time = next(module for module in trainer.net.modules() if isinstance(module, Chunked))
+    device = next(trainer.net.parameters()).device
     with torch.no_grad(), using(observers=(inputs := _Inputs(),)):
-        trainer.predict(x[:1], task)
+        first_steps(trainer.net, x[:1].to(device), min(time.steps or 1, _TRACED_STEPS))
+    seen = inputs.joined()
     names = {layer: name for name, layer in trainer.net.named_modules()}
     raster = [
-        (names[layer], *place)
-        for layer, (_, spikes) in inputs.seen.items()
-        for place in spikes.nonzero().tolist()
+        (names[layer], *place) for layer, (_, spikes) in seen.items() for place in spikes.nonzero().tolist()
     ]
     folder.write_table("raster.csv", pd.DataFrame(raster, columns=["layer", "step", "neuron"]))
 
-    layer, (drive, spikes) = list(inputs.seen.items())[-1]
+    layer, (drive, spikes) = list(seen.items())[-1]
     neuron = int((spikes.mean(0) - 0.2).abs().argmin())  # one that shows both charging and firing
     folder.write_table("trace.csv", _trace(layer, drive, neuron))
     return {
-        "layers": {names[each]: seen[1].shape[1] for each, seen in inputs.seen.items()},
+        "layers": {names[each]: fired.shape[1] for each, (_, fired) in seen.items()},
         "traced": {"layer": names[layer], "neuron": neuron, "steps": len(drive)},
         "batch": len(x),
+        "chunk": time.chunk,
         "diagnosis": monitor.diagnosis(),
         "backend": layer.circuit.engine.backend_for(layer.backend, drive, layer.circuit.coefficients()),
         "input_scale": layer.circuit.input_scale,
         "input_offset": layer.circuit.input_offset,
-        "learned": {
-            names[each]: {n: each.describe()[n] for n in each.circuit.learned} for each in inputs.seen
-        },
+        "learned": {names[each]: {n: each.describe()[n] for n in each.circuit.learned} for each in seen},
     }
 
 

@@ -13,7 +13,8 @@ import pandas as pd
 from devsim.compiler.step_size import coarse_step_advice
 from devsim.errors import DevsimError, warn_once
 from devsim.experiment.inspection import inspect_network
-from devsim.experiment.parts import build_network, build_tasks, choose_device
+from devsim.experiment.network import build_network
+from devsim.experiment.parts import build_tasks, choose_device
 from devsim.experiment.settings import Experiment
 from devsim.experiment.team import Team
 from devsim.experiment.trials import Bench, Progress, Trial

@@ -9,9 +9,11 @@ from typing import Any
 from devsim.compiler.step import RESET_GRADIENTS
 from devsim.engine.backends import BACKENDS
 from devsim.errors import DevsimError, quote
+from devsim.experiment.budget import read_bytes
 from devsim.files import locate
 from devsim.learn import data
 from devsim.learn.ewc import LABELS
+from devsim.learn.trainer import GRADIENTS
 from devsim.nn import encode, surrogate
 from devsim.physics.field import Field
 from devsim.physics.profile import Profile, read_profile
@@ -32,10 +34,16 @@ _KEYS = (
     "training",
     "methods",
     "seeds",
+    "memory_budget",
 )
 _EWC_KEYS = ("strength", "samples", "labels")
 _METHOD_KEYS = {"none": (), "ewc": _EWC_KEYS, "online_ewc": (*_EWC_KEYS, "decay")}
-_SHORT_FORMS = {"data": "name", "tasks": "kind", "surrogate": "name"}  # what a lone value there stands for
+_SHORT_FORMS = {
+    "data": "name",
+    "tasks": "kind",
+    "network": "kind",
+    "surrogate": "name",
+}  # what a lone value there stands for
 
 
 @dataclass(frozen=True)
@@ -54,6 +62,8 @@ class Tasks:
 
 @dataclass(frozen=True)
 class Network:
+    kind: str
+    channels: tuple[int, ...]
     hidden: tuple[int, ...]
     steps: int
     encoder: str
@@ -62,6 +72,7 @@ class Network:
     learn: tuple[str, ...]
     initial_rate: float
     backend: str
+    chunk: int | None
 
 
 @dataclass(frozen=True)
@@ -70,6 +81,8 @@ class Training:
     batch_size: int
     optimizer: str
     learning_rate: float
+    gradient: str
+    window: int | None
 
 
 @dataclass(frozen=True)
@@ -93,6 +106,7 @@ class Experiment:
     training: Training
     methods: dict[str, Method]
     seeds: tuple[int, ...]
+    memory_budget: int | None  # bytes
     document: Field  # for placing errors that only show later
 
     def settings(self) -> dict[str, Any]:
@@ -101,7 +115,14 @@ class Experiment:
         methods = {
             name: {key: getattr(m, key) for key in _METHOD_KEYS[name]} for name, m in self.methods.items()
         }
-        return {"format": FORMAT, "title": self.title, **sections, "methods": methods, "seeds": self.seeds}
+        return {
+            "format": FORMAT,
+            "title": self.title,
+            **sections,
+            "methods": methods,
+            "seeds": self.seeds,
+            "memory_budget": self.memory_budget and f"{self.memory_budget / 1e6:f} MB",
+        }
 
 
 def load_experiment(name: str = DEFAULT, overrides: Sequence[str] = ()) -> Experiment:
@@ -119,16 +140,20 @@ def load_experiment(name: str = DEFAULT, overrides: Sequence[str] = ()) -> Exper
     seeds = tuple(item.integer(least=0) for item in get("seeds", [0]).items())
     if not seeds or len(set(seeds)) < len(seeds):
         raise get("seeds").wrong("a list of different whole numbers, such as [0, 1, 2]")
+    budget = get("memory_budget")
+    if budget.value is not None and _long_form(get("network")).get("chunk").value is not None:
+        raise budget.error("it picks the chunk, which network.chunk also sets. Keep one.")
     return Experiment(
         name=path.stem,
         title=get("title", path.stem).text(),
         profile=profile,
         data=_data(_long_form(get("data"))),
         tasks=_tasks(_long_form(get("tasks"))),
-        network=_network(get("network"), profile),
+        network=_network(_long_form(get("network")), profile),
         training=_training(get("training")),
         methods=_methods(get("methods", ["none"])),
         seeds=seeds,
+        memory_budget=None if budget.value is None else read_bytes(budget),
         document=document,
     )
 
@@ -188,13 +213,22 @@ def _tasks(section: Field) -> Tasks:
 def _network(section: Field, profile: Profile) -> Network:
     section.mapping(tuple(Network.__annotations__))
     get = section.get
-    hidden = tuple(item.integer(most=100_000) for item in get("hidden", [256, 256]).items())
+    kind = get("kind", "dense").choice(("dense", "convolutional", "recurrent"))
+    convolutional = kind == "convolutional"
+    channels = tuple(item.integer(most=4096) for item in get("channels", [16, 32] * convolutional).items())
+    if bool(channels) != convolutional:
+        raise get("channels").wrong("a list such as [16, 32], and only with 'kind: convolutional'")
+    hidden = tuple(
+        item.integer(most=100_000) for item in get("hidden", [128] if convolutional else [256, 256]).items()
+    )
     if not hidden:
         raise get("hidden").wrong("the size of each layer of neurons, such as [256, 256]")
     rate = get("initial_rate", 0.1).quantity("1")
     if not 0 < rate < 1:
         raise get("initial_rate").wrong("spikes per step, between 0 and 1")
     return Network(
+        kind=kind,
+        channels=channels,
         hidden=hidden,
         steps=get("steps", 16).integer(most=1_000_000),
         encoder=get("encoder", "direct").choice(encode.BY_NAME),
@@ -203,6 +237,7 @@ def _network(section: Field, profile: Profile) -> Network:
         learn=tuple(item.choice(profile.parameters) for item in get("learn").items()),
         initial_rate=rate,
         backend=get("backend", "auto").choice(BACKENDS),
+        chunk=None if get("chunk").value is None else get("chunk").integer(),
     )
 
 
@@ -227,7 +262,13 @@ def make_surrogate(settings: dict[str, Any]) -> surrogate.Surrogate:
 
 def _training(section: Field) -> Training:
     section.mapping(tuple(Training.__annotations__))
+    gradient = section.get("gradient", "full").choice(GRADIENTS)
+    window = section.get("window", 8 if gradient == "truncated" else None)
+    if (window.value is None) == (gradient == "truncated"):
+        raise window.wrong("a number of steps, and only with 'gradient: truncated'")
     return Training(
+        gradient=gradient,
+        window=None if window.value is None else window.integer(),
         epochs=section.get("epochs", 5).integer(),
         batch_size=section.get("batch_size", 64).integer(),
         optimizer=section.get("optimizer", "adam").choice(("adam", "sgd")),

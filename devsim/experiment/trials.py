@@ -12,7 +12,8 @@ import safetensors.torch
 import torch
 
 from devsim.errors import DevsimError
-from devsim.experiment.parts import build_network, build_trainer
+from devsim.experiment.network import build_network
+from devsim.experiment.parts import build_trainer
 from devsim.experiment.settings import Experiment
 from devsim.experiment.team import Team
 from devsim.files import replacing

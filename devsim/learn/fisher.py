@@ -16,6 +16,9 @@ from torch import Tensor, nn
 from torch.nn.grad import conv2d_weight
 
 from devsim.errors import DevsimError, quote
+from devsim.nn.chunked import Chunked
+from devsim.nn.context import using
+from devsim.nn.convert import Converted
 
 Forward = Callable[[Tensor], Any]
 Loss = Callable[[Any, Tensor], Tensor]
@@ -42,8 +45,7 @@ def fisher_diagonal(
                 "EWC.consolidate: a batch must be (x, y), both with the samples on their first axis."
             )
         x, y = (part.to(device) for part in batch)
-        slow = _add_batch(net, x, y, labels, forward, totals) if loss is None else list(totals)
-        for i in range(len(y) if slow else 0):
+        for i, slow in _add_batches(net, x, y, labels, forward, loss, totals):
             for weight, value in _losses(forward(x[i : i + 1]), y[i : i + 1], labels, loss):
                 gradients = torch.autograd.grad(value, slow, retain_graph=True, allow_unused=True)
                 for parameter, gradient in zip(slow, gradients, strict=True):
@@ -57,6 +59,22 @@ def fisher_diagonal(
     if not all(total.isfinite().all() for total in totals.values()):
         raise DevsimError("EWC.consolidate: a gradient is not finite. Check the batches for NaN.")
     return {name: totals[parameter] / count for name, parameter in named.items()}
+
+
+def _add_batches(
+    net: nn.Module, x: Tensor, y: Tensor, labels: str, forward: Forward, loss: Loss | None, totals: _Totals
+) -> Iterator[tuple[int, list[Tensor]]]:
+    """Add what the shortcut can, and yield each sample that has parameters left, with those."""
+    # The shortcut cannot see into chunks, but fewer samples in one piece need no more memory.
+    chunked = [m for m in net.modules() if isinstance(m, Chunked | Converted) and m.chunk]
+    size = int(len(y) * min([1, *((m.chunk or 0) / m.steps if m.steps else 0 for m in chunked)]))
+    if loss is not None or size == 0:
+        yield from ((i, list(totals)) for i in range(len(y)))
+        return
+    for begin in range(0, len(y), size):
+        with using(unchunked=True):
+            slow = _add_batch(net, x[begin : begin + size], y[begin : begin + size], labels, forward, totals)
+        yield from ((i, slow) for i in range(begin, min(begin + size, len(y))) if slow)
 
 
 def _check_logits(output: Any, samples: int) -> None:

@@ -14,9 +14,11 @@ import torch
 from torch import Tensor, nn
 
 from devsim.compiler.probe import firing_range
-from devsim.errors import DevsimError, quote
+from devsim.errors import check_count
 from devsim.learn.saved_tensors import SavedBytes
-from devsim.nn.context import Passes, joining
+from devsim.learn.step_log import StepLog
+from devsim.nn.carry import check_spiking
+from devsim.nn.context import Passes, context, joining
 from devsim.nn.neurons import Neurons
 from devsim.physics.units import format_quantity
 
@@ -28,19 +30,24 @@ _process = functools.cache(psutil.Process)
 
 
 class Monitor:
-    """Logs every `Neurons` of `net` that runs inside the `with` block."""
+    """Logs every `Neurons` of `net` that runs inside the `with` block.
 
-    def __init__(self, net: nn.Module) -> None:
-        modules = net.named_modules() if isinstance(net, nn.Module) else ()
-        self._names = {layer: name or "neurons" for name, layer in modules if isinstance(layer, Neurons)}
-        if not self._names:
-            raise DevsimError(f"Monitor: got {quote(net)}. Pass the torch module that contains the Neurons.")
-        self._passes = Passes(net)
-        self._rows: list[tuple[Any, ...]] = []
+    `every=n` keeps each layer's every n-th step. With a `path`, rows go to that new CSV file as they
+    come, so memory stays flat however long the run.
+    """
+
+    def __init__(self, net: nn.Module, *, every: int = 1, path: str | os.PathLike[str] | None = None) -> None:
+        check_spiking("Monitor", net)
+        self._names = {
+            layer: name or "neurons" for name, layer in net.named_modules() if isinstance(layer, Neurons)
+        }
+        self._every, self._passes = check_count("Monitor(every)", every), Passes(net)
         self._activity: dict[str, _Activity] = {}
+        self._log = StepLog(COLUMNS, path)
 
     def __enter__(self) -> Monitor:
         self._open = ExitStack()
+        self._open.callback(self._log.flush)
         self._open.enter_context(self._passes.counting())
         self._open.enter_context(joining("observers", self))
         return self
@@ -50,21 +57,23 @@ class Monitor:
 
     def observe(self, layer: Neurons, x: Tensor, elapsed: int, scan: Callable[[], Any]) -> Any:
         """Run one call of a layer, and log it."""
-        if layer not in self._names:
+        if layer not in self._names or x.numel() == 0:
             return scan()
         use = self._passes.use(layer)
         name = self._names[layer] + (f"#{use + 1}" if use else "")
         with (saved := SavedBytes()):
-            result = scan()
-        if x.numel():
-            rates = result[0].detach().flatten(1).mean(1, dtype=torch.float32).cpu().numpy()
-            self._activity.setdefault(name, _Activity(layer)).add(x, rates)
-            steps = elapsed + np.arange(len(rates))
-            share = saved.total / len(rates)
-            self._rows.append(
-                (self._passes.count - 1, name, steps, rates, x[0].numel(), share, _memory(x.device))
+            spikes, last = scan()
+        rates = spikes.detach().flatten(1).mean(1, dtype=torch.float32).cpu().numpy()
+        activity = self._activity.setdefault(name, _Activity(layer))
+        kept = np.arange(-activity.steps % self._every, len(rates), self._every)
+        activity.add(x, rates)
+        if len(kept):
+            share = (saved.total + (last.nbytes if context.keeps_state else 0)) / len(rates)
+            call, neurons = self._passes.count - 1, x[0].numel()
+            self._log.add(
+                len(kept), (call, name, elapsed + kept, rates[kept], neurons, share, _memory(x.device))
             )
-        return result
+        return spikes, last
 
     def to_frame(self) -> pd.DataFrame:
         """Return one row for each call, layer and step.
@@ -73,12 +82,7 @@ class Monitor:
         step's share of what the layer kept for backward. `memory_bytes` is the process's resident
         memory, or the GPU's allocated memory, after the layer's call.
         """
-        import pandas as pd
-
-        counts = [len(row[2]) for row in self._rows]
-        columns = zip(COLUMNS, zip(*self._rows, strict=True), strict=False)
-        table = {name: np.concatenate(v) if np.ndim(v[0]) else np.repeat(v, counts) for name, v in columns}
-        return pd.DataFrame(table, columns=list(COLUMNS))
+        return self._log.to_frame()
 
     def diagnosis(self) -> str | None:
         """Name the first layer that never fired, or always did, and compare its drive with what it needs."""

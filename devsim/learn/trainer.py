@@ -10,9 +10,13 @@ import torch
 from torch import Tensor, nn
 
 from devsim.errors import DevsimError, check_choice, check_count
+from devsim.learn.eligibility import eligibility
 from devsim.learn.tasks import Task
+from devsim.nn.carry import carry
 from devsim.nn.modes import evaluating
+from devsim.nn.time import TimeSource
 
+GRADIENTS = ("full", "truncated", "eligibility")
 OptimizerFactory = Callable[[Iterable[nn.Parameter]], torch.optim.Optimizer]
 
 
@@ -40,7 +44,12 @@ class Hook:
 
 
 class Trainer:
-    """Trains `net` on one task after another, with a new `optimizer(parameters)` for each."""
+    """Trains `net` on one task after another, with a new `optimizer(parameters)` for each.
+
+    `gradient` is "full" (backpropagation through time), "truncated" (the graph is cut every `window`
+    steps) or "eligibility" (forward in time). The last two take the loss of each window or step,
+    and still make one update for each batch.
+    """
 
     def __init__(
         self,
@@ -51,6 +60,8 @@ class Trainer:
         loss: Callable[[Tensor, Tensor], Tensor] = nn.functional.cross_entropy,
         batch_size: int = 64,
         seed: int = 0,
+        gradient: str = "full",
+        window: int = 8,
     ) -> None:
         if isinstance(optimizer, torch.optim.Optimizer):
             raise DevsimError(
@@ -58,6 +69,8 @@ class Trainer:
             )
         self.net, self.hooks, self.make_optimizer, self.loss = net, list(hooks), optimizer, loss
         self.batch_size = check_count("Trainer(batch_size)", batch_size)
+        check_choice("Trainer(gradient)", gradient, GRADIENTS)
+        self.gradient, self.window = gradient, check_count("Trainer(window)", window)
         self.generator = torch.Generator().manual_seed(seed)
 
     def predict(self, x: Tensor, task: Task) -> Tensor:
@@ -82,9 +95,10 @@ class Trainer:
 
     def _step(self, task: Task, x: Tensor, y: Tensor) -> float:
         self.optimizer.zero_grad()
-        logits = self.predict(x, task)
-        loss = self.loss(logits, y.to(logits.device))
-        sum((hook.penalty() for hook in self.hooks), loss).backward()  # type: ignore[union-attr]
+        loss = self._backward(task, x, y)
+        penalty = sum(hook.penalty() for hook in self.hooks)
+        if isinstance(penalty, Tensor) and penalty.requires_grad:
+            penalty.backward()
         if not math.isfinite(value := loss.item()):
             raise DevsimError(
                 f"task {task.name!r}: the loss is {value}. Check the data, or lower the learning rate."
@@ -96,12 +110,39 @@ class Trainer:
             hook.after_step(self, task, value)
         return value
 
+    def _backward(self, task: Task, x: Tensor, y: Tensor) -> Tensor:
+        """Add the gradient of the batch's loss to the weights, and return that loss."""
+
+        def part(share: float) -> Tensor:
+            logits = self.predict(x, task)
+            loss = self.loss(logits, y.to(logits.device)) * share
+            loss.backward()
+            return loss.detach()
+
+        if self.gradient == "full":
+            return part(1)
+        lengths = {
+            module.steps for module in self.net.modules() if isinstance(module, TimeSource) and module.steps
+        }
+        if len(lengths) != 1:
+            raise DevsimError(
+                f"Trainer: a {self.gradient} gradient needs one T. Give the network one Repeat or encoder."
+            )
+        steps, total = lengths.pop(), torch.zeros(())
+        window = self.window if self.gradient == "truncated" else 1
+        with carry(self.net) if self.gradient == "truncated" else eligibility(self.net) as stream:
+            for begin in range(0, steps, window):
+                stream.window = min(window, steps - begin)
+                total = total + part(stream.window / steps)
+                stream.detach()
+        return total
+
     def evaluate(self, task: Task, part: str = "test") -> float:
         """Return the share of right answers on the task's "test", "validation" or "train" samples."""
         check_choice("evaluate(part)", part, ("test", "validation", "train"))
         samples, right = getattr(task, part), 0
         with torch.no_grad(), evaluating(self.net):
-            for x, y in samples.batches(max(self.batch_size, 128)):
+            for x, y in samples.batches(self.batch_size):
                 logits = self.predict(x, task).cpu()
                 if logits.isnan().any():
                     raise DevsimError(

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
 
 from torch import Tensor, nn
 
@@ -16,17 +16,41 @@ from devsim.nn.context import Passes, TimeLayer, joining
 class Slot:
     """What one use of one layer has carried so far."""
 
-    state: Tensor | None = None
+    state: Tensor | None = None  # [states, B, ...]
     steps: int = 0
+    inner: Slots = field(default_factory=dict)  # of a layer that runs others in chunks
+
+    def detach(self) -> None:
+        self.state = None if self.state is None else self.state.detach()
+        for slot in self.inner.values():
+            slot.detach()
+
+    def check_fits(self, x: Tensor) -> None:
+        """Refuse input [T, B, ...] that the state would have to be broadcast to."""
+        if self.state is not None and self.state.shape[1:] != x.shape[1:]:
+            raise DevsimError(
+                f"carry: the state has shape {list(self.state.shape[1:])}, but a step of this input has shape "
+                f"{list(x.shape[1:])}. Open a new block for each batch, or call stream.reset()."
+            )
+
+
+Slots = dict[tuple[nn.Module, int], Slot]
 
 
 class Stream:
-    """The state that a `carry` block holds."""
+    """The state that a `carry` block holds. Layers that make a time axis make `window` steps, if it is set."""
 
-    def __init__(self, net: nn.Module, single_step: bool) -> None:
-        self.single_step = single_step
+    def __init__(
+        self, net: nn.Module, single_step: bool = False, window: int | None = None, slots: Slots | None = None
+    ) -> None:
+        self.single_step, self.window = single_step, window
         self.passes = Passes(net)
-        self.slots: dict[tuple[nn.Module, int], Slot] = {}
+        self.slots = {} if slots is None else slots
+
+    @contextmanager
+    def opened(self) -> Iterator[Stream]:
+        with self.passes.counting(), joining("streams", self):
+            yield self
 
     def slot(self, layer: nn.Module) -> Slot:
         """Return the slot for this use of `layer` in the current pass."""
@@ -35,21 +59,22 @@ class Stream:
     def detach(self) -> None:
         """Keep the state but cut its graph, so that the next backward pass stops here."""
         for slot in self.slots.values():
-            slot.state = None if slot.state is None else slot.state.detach()
+            slot.detach()
 
     def reset(self) -> None:
         """Return every layer to rest."""
         self.slots.clear()
 
 
-@contextmanager
-def carry(net: nn.Module, single_step: bool = False) -> Iterator[Stream]:
+def check_spiking(where: str, net: object) -> None:
+    if not isinstance(net, nn.Module) or not any(isinstance(module, TimeLayer) for module in net.modules()):
+        raise DevsimError(f"{where}: got {quote(net)}. Pass the torch module that contains the Neurons.")
+
+
+def carry(net: nn.Module, single_step: bool = False) -> AbstractContextManager[Stream]:
     """Within the block, every layer of `net` continues from where the last forward pass left it.
 
     With `single_step`, a pass is one time step on [B, ...], with no time axis.
     """
-    if not isinstance(net, nn.Module) or not any(isinstance(module, TimeLayer) for module in net.modules()):
-        raise DevsimError(f"carry: got {quote(net)}. Pass the torch module that contains the Neurons.")
-    stream = Stream(net, single_step)
-    with stream.passes.counting(), joining("streams", stream):
-        yield stream
+    check_spiking("carry", net)
+    return Stream(net, single_step).opened()

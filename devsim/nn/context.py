@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import threading
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -21,6 +21,9 @@ class _Context(threading.local):
         self.streams: tuple[Any, ...] = ()  # open `carry` blocks, innermost last
         self.observers: tuple[Any, ...] = ()  # open monitors
         self.passes: tuple[Passes, ...] = ()
+        self.folded_steps = 0  # how many steps a converted network has in its batch
+        self.unchunked = False  # run chunked layers in one piece
+        self.keeps_state = False  # the last state is being kept for backward, as a chunk's border
         self.made_time = False  # in a DataParallel replica, each of whose calls has a new thread
 
 
@@ -31,11 +34,24 @@ context = _Context()
 def using(**changes: Any) -> Iterator[None]:
     """Set attributes of `context` for the length of a block."""
     before = {name: getattr(context, name) for name in changes}
-    vars(context).update(changes)
     try:
+        for name, value in changes.items():
+            setattr(context, name, value)
         yield
     finally:
-        vars(context).update(before)
+        for name, value in before.items():
+            setattr(context, name, value)
+
+
+def bookmark() -> Callable[[], None]:
+    """Return a function after which layers count as running on, not as being used again."""
+    marks = [(passes, passes.uses.copy()) for passes in context.passes]
+
+    def rewind() -> None:
+        for passes, uses in marks:
+            passes.uses = uses.copy()
+
+    return rewind
 
 
 @contextmanager
@@ -58,11 +74,6 @@ class TimeLayer(nn.Module):
                 return stream
         return None
 
-    def note_time_made(self) -> None:
-        """Record that the time axis arose after DataParallel split the input."""
-        if getattr(self, "_is_replica", False):
-            context.made_time = True
-
     def check_time_whole(self) -> None:
         if getattr(self, "_is_replica", False) and not context.made_time:
             warn_once(
@@ -84,26 +95,28 @@ class Passes:
     def __init__(self, net: nn.Module) -> None:
         self.members = set(net.modules())
         self.count = self.depth = 0
-        self._uses: Counter[nn.Module] = Counter()
+        self.uses: Counter[nn.Module] = Counter()
 
     def use(self, layer: nn.Module) -> int:
         """Return how often `layer` has already run in this pass."""
         if self.depth == 0:
             self.begin()
-        self._uses[layer] += 1
-        return self._uses[layer] - 1
+        self.uses[layer] += 1
+        return self.uses[layer] - 1
 
     def begin(self) -> None:
         self.count += 1
-        self._uses.clear()
+        self.uses.clear()
 
     @contextmanager
     def counting(self) -> Iterator[None]:
-        parents = [
-            m for m in self.members if any(isinstance(c, TimeLayer) and c is not m for c in m.modules())
-        ]
+        parents = [module for module in self.members if _encloses_time(module)]
         with _hooked(parents), joining("passes", self):
             yield
+
+
+def _encloses_time(module: nn.Module) -> bool:
+    return any(isinstance(inner, TimeLayer) and inner is not module for inner in module.modules())
 
 
 _hook_lock = threading.Lock()

@@ -6,15 +6,16 @@ import torch
 from torch import Tensor
 
 from devsim.errors import DevsimError, check_count
-from devsim.nn.context import TimeLayer
-from devsim.nn.time import Repeat
+from devsim.nn.time import Repeat, TimeSource
 
 
 class Direct(Repeat):
     """The value itself at every step."""
 
 
-class _SpikeEncoder(TimeLayer):
+class SpikeEncoder(TimeSource):
+    steps: int
+
     def __init__(self, steps: int) -> None:
         super().__init__()
         self.steps = check_count(f"{type(self).__name__}(steps)", steps)
@@ -28,9 +29,8 @@ class _SpikeEncoder(TimeLayer):
             raise DevsimError(
                 f"{type(self).__name__}: got values from {x.min():g} to {x.max():g}. Scale them to between 0 and 1."
             )
-        self.note_time_made()
         stream = self.stream()
-        begin, count = 0, 1 if self.single_step() else self.steps
+        begin, count = 0, 1 if self.single_step() else self.begin_time()
         if stream is not None:
             slot = stream.slot(self)
             begin, slot.steps = slot.steps, slot.steps + count
@@ -43,14 +43,14 @@ class _SpikeEncoder(TimeLayer):
         return f"steps={self.steps}"
 
 
-class Poisson(_SpikeEncoder):
+class Poisson(SpikeEncoder):
     """A value from 0 to 1 is the chance of a spike at each step. Seed it with `torch.manual_seed`."""
 
     def spikes(self, x: Tensor, times: Tensor) -> Tensor:
         return torch.rand((times.shape[0], *x.shape), device=x.device) < x
 
 
-class Latency(_SpikeEncoder):
+class Latency(SpikeEncoder):
     """One spike in every `steps`: first for a value of 1, later for smaller ones, never for 0."""
 
     def spikes(self, x: Tensor, times: Tensor) -> Tensor:

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from devsim.errors import DevsimError, quote, warn_once
 from devsim.nn.context import using
 from devsim.nn.neurons import Neurons
+from devsim.nn.recurrent import Recurrent
 
 _GAINS = [2 ** (half / 2) for half in range(-20, 41)]
 
@@ -51,12 +52,14 @@ def initialize(
 class _Recorder:
     """Notes each layer's input, and the last module with weights that ran before it."""
 
-    def __init__(self) -> None:
+    def __init__(self, net: nn.Module) -> None:
+        self.feedback = {module.feedback for module in net.modules() if isinstance(module, Recurrent)}
         self.feeder: nn.Module | None = None
         self.calls: dict[Neurons, tuple[nn.Module | None, list[Tensor]]] = {}
 
     def ran(self, module: nn.Module, *_: Any) -> None:
-        self.feeder = module
+        if module not in self.feedback:
+            self.feeder = module
 
     def observe(self, layer: Neurons, x: Tensor, elapsed: int, scan: Callable[[], Any]) -> Any:
         inputs = self.calls.setdefault(layer, (self.feeder, []))[1]
@@ -67,7 +70,7 @@ class _Recorder:
 
 
 def _record(net: nn.Module, x: Tensor, forward: Any) -> dict[Neurons, tuple[nn.Module | None, Tensor]]:
-    recorder = _Recorder()
+    recorder = _Recorder(net)
     with ExitStack() as stack, torch.no_grad(), using(observers=(recorder,), streams=()):
         for module in net.modules():
             if isinstance(getattr(module, "weight", None), nn.Parameter):

@@ -1,20 +1,27 @@
-"""Run a network for a look at it, without disturbing its training."""
+"""Run a network in other modes for a while, without disturbing its training."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from torch import nn
 
 
 @contextmanager
-def evaluating(net: nn.Module) -> Iterator[None]:
-    """Put `net` in eval mode, then give every module its own mode back."""
-    modes = {module: module.training for module in net.modules()}
-    net.eval()
+def in_modes(modes: Mapping[nn.Module, bool]) -> Iterator[None]:
+    """Set each module's `training` flag, and put the old ones back afterwards."""
+    before = {module: module.training for module in modes}
     try:
-        yield
-    finally:
         for module, training in modes.items():
             module.training = training
+        yield
+    finally:
+        for module, training in before.items():
+            module.training = training
+
+
+@contextmanager
+def evaluating(net: nn.Module) -> Iterator[None]:
+    with in_modes(dict.fromkeys(net.modules(), False)):
+        yield

@@ -89,20 +89,21 @@ class Neurons(TimeLayer):
 
     def forward(self, x: Tensor) -> Tensor:
         """Return spikes, 0 or 1, shaped like `x` [T, B, ...]. They are NaN where the input or state is."""
+        if self.single_step():
+            return self.continued(self.checked_step(x)).squeeze(0)
+        return self.continued(self.checked_sequence(x))
+
+    def continued(self, x: Tensor) -> Tensor:
+        """Return the spikes for checked input, from the carried state if there is one."""
         stream = self.stream()
         if stream is None:
-            return self.scan(self._sequence(x))[0]
-        x = self._one_step(x) if stream.single_step else self._sequence(x)
+            return self.scan(x)[0]
         slot = stream.slot(self)
-        if slot.state is not None and slot.state.shape[1:] != x.shape[1:]:
-            raise DevsimError(
-                f"Neurons: the carried state has shape {list(slot.state.shape[1:])}, but a step of this input has "
-                f"shape {list(x.shape[1:])}. Open a new devsim.carry block for each batch, or call stream.reset()."
-            )
+        slot.check_fits(x)
         first = None if slot.state is None else slot.state.to(x.device, working_dtype(x.dtype))
         spikes, slot.state = self.scan(x, first, keep=True, elapsed=slot.steps)
         slot.steps += x.shape[0]
-        return spikes.squeeze(0) if stream.single_step else spikes
+        return spikes
 
     def run(self, x: Tensor, state: Mapping[str, Any] | None = None) -> tuple[Tensor, State]:
         """Return the spikes for `x` [T, B, ...], and the state after the last step.
@@ -110,18 +111,18 @@ class Neurons(TimeLayer):
         A state maps names to tensors [B, ...] in SI. In the one you pass, a number or a text such as
         "0.3 V" sets all neurons, and a state that is left out starts at rest.
         """
-        return self._run(self._sequence(x), state)
+        return self._run(self.checked_sequence(x), state)
 
     def step(self, x_t: Tensor, state: Mapping[str, Any] | None = None) -> tuple[Tensor, State]:
         """`run`, for one time step [B, ...]."""
-        spikes, state = self._run(self._one_step(x_t), state)
+        spikes, state = self._run(self.checked_step(x_t), state)
         return spikes.squeeze(0), state
 
     def _run(self, x: Tensor, state: Mapping[str, Any] | None) -> tuple[Tensor, State]:
         spikes, last = self.scan(x, None if state is None else self._stack(state, x[0]), keep=True)
         return spikes, {name: last[i] for i, name in enumerate(self.circuit.engine.program.states)}
 
-    def _sequence(self, x: Tensor) -> Tensor:
+    def checked_sequence(self, x: Tensor) -> Tensor:
         check_time_axis("Neurons", x)
         self.check_time_whole()
         if x.ndim == 4 and self.shape is None and not torch.compiler.is_compiling():
@@ -130,16 +131,16 @@ class Neurons(TimeLayer):
                 "devsim.Repeat(T) in front; if it is meant, pass shape= to the layer.",
                 key="four axes",
             )
-        return self._checked(x)
+        return self.checked(x)
 
-    def _one_step(self, x: Tensor) -> Tensor:
+    def checked_step(self, x: Tensor) -> Tensor:
         if not isinstance(x, Tensor) or x.ndim < 2:
             raise DevsimError(
                 f"Neurons: got {quote(getattr(x, 'shape', x))}, but one step is a tensor [B, ...]."
             )
-        return self._checked(x.unsqueeze(0))
+        return self.checked(x.unsqueeze(0))
 
-    def _checked(self, x: Tensor) -> Tensor:
+    def checked(self, x: Tensor) -> Tensor:
         if not fits(self.circuit.shape, x.shape[2:]):
             raise DevsimError(
                 f"Neurons: the input is [T, B, ...] = {list(x.shape)}, but the neurons have shape "

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from devsim.errors import DevsimError, check_count, quote
-from devsim.nn.context import TimeLayer
+from devsim.nn.context import TimeLayer, context
 
 
 def check_time_axis(layer: str, x: Tensor, least: int = 3) -> None:
@@ -32,7 +32,28 @@ def held_source(x: Tensor) -> Tensor | None:
     return None if watched or (x.is_leaf and x.requires_grad) else source
 
 
-class Repeat(TimeLayer):
+def repeated(x: Tensor, steps: int) -> Tensor:
+    """[B, ...] to [steps, B, ...], as a view that remembers its source."""
+    view = x.expand(steps, *x.shape)
+    if not torch.compiler.is_compiling():
+        view._devsim_held = x  # type: ignore[attr-defined]
+    return view
+
+
+class TimeSource(TimeLayer):
+    """A layer that makes the time axis, of `steps` steps."""
+
+    steps: int | None
+
+    def begin_time(self) -> int:
+        """Return how many steps to make in this pass."""
+        if getattr(self, "_is_replica", False):
+            context.made_time = True  # after DataParallel split the input, so time is whole
+        stream = self.stream()
+        return (stream and stream.window) or self.steps or 1
+
+
+class Repeat(TimeSource):
     """[B, ...] to [T, B, ...] without a copy: the same input at every step."""
 
     def __init__(self, steps: int) -> None:
@@ -40,13 +61,7 @@ class Repeat(TimeLayer):
         self.steps = check_count("Repeat(steps)", steps)
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.single_step():
-            return x
-        self.note_time_made()
-        repeated = x.expand(self.steps, *x.shape)
-        if not torch.compiler.is_compiling():
-            repeated._devsim_held = x  # type: ignore[attr-defined]
-        return repeated
+        return x if self.single_step() else repeated(x, self.begin_time())
 
     def extra_repr(self) -> str:
         return f"steps={self.steps}"

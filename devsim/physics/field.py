@@ -121,7 +121,7 @@ class Field:
             raise self.wrong("true or false")
         return word in ("true", "yes", "on")
 
-    def quantity(self, unit: str, positive: bool = False) -> float:
+    def quantity(self, unit: str | None, positive: bool = False) -> float:
         """Return the value in SI."""
         with self.blame():
             number = parse_quantity(self.plain(), unit)

@@ -151,16 +151,18 @@ def dimension_of(unit: str) -> Dimension:
     return dimension
 
 
-def _to_si(text: str, unit: str) -> float:
+def _to_si(text: str, unit: str | None) -> float:
     if "," in text:
         raise DevsimError("a comma could mark decimals or thousands; use a point, and no separators")
     match = _NUMBER.fullmatch(_INFIX.sub(r"\1.\3\2", text)) if len(text) <= _LONGEST_TEXT else None
     if not match or re.fullmatch(r"[0-9.]+|[0-9._'^*+:-](?!/).*", match[2]):
         raise DevsimError("that is not one number followed by its unit")
     number, written = Decimal(match[1]), match[2]
-    expected = dimension_of(unit)
     if not written:
         return float(number)
+    if unit is None:
+        return float(number * _compound_unit(written)[0])
+    expected = dimension_of(unit)
     if written in _CELSIUS and expected == dimension_of("K"):
         return float(number if unit == _DIFFERENCE else number + Decimal("273.15"))
     if written in _PREFIXES and written not in ("K", "c", "a") and str(expected) != written:
@@ -173,8 +175,8 @@ def _to_si(text: str, unit: str) -> float:
     return float(number * factor)
 
 
-def parse_quantity(value: object, unit: str) -> float:
-    """Return `value`, a number in SI or text such as "3 uF", as a finite float in `unit`."""
+def parse_quantity(value: object, unit: str | None) -> float:
+    """Return `value`, a number in SI or text such as "3 uF", as a finite float in `unit` (None: any)."""
     try:
         if isinstance(value, str):
             number = _to_si(_normalise(value), unit)
@@ -185,7 +187,7 @@ def parse_quantity(value: object, unit: str) -> float:
         if not math.isfinite(number):
             raise DevsimError("that is not finite")
     except (DevsimError, OverflowError) as error:
-        expected = dimension_of(unit)
+        expected = dimension_of(unit or "1")
         example = _EXAMPLES.get(str(expected), f"1.5 {expected}") if expected.powers else "0.5"
         raise DevsimError(
             f"got {quote(value)}: {error}. Write {expected.describe()}, such as '{example}'."

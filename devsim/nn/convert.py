@@ -1,0 +1,198 @@
+"""Turn an ordinary network into a spiking one, with time folded into its batch."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+from torch.utils import _pytree as pytree
+
+from devsim.errors import DevsimError, check_count, quote, warn_once
+from devsim.nn.chunked import mean_of, summed_over_time
+from devsim.nn.context import TimeLayer, context, using
+from devsim.nn.neurons import Neurons
+from devsim.nn.recompute import ChunkedRun
+from devsim.nn.time import TimeSource
+from devsim.physics.profile import ProfileLike, load_profile
+
+# Sigmoid and softmax are left out: they are mostly gates and probabilities.
+ACTIVATIONS: tuple[type[nn.Module], ...] = (
+    nn.ReLU, nn.ReLU6, nn.LeakyReLU, nn.PReLU, nn.RReLU, nn.ELU, nn.SELU, nn.CELU, nn.GELU, nn.SiLU, nn.Mish,
+    nn.Hardswish, nn.Hardtanh, nn.Softplus, nn.Tanh,
+)  # fmt: skip
+_INNER = "model."
+
+
+class FoldedNeurons(Neurons):
+    """Stands in for an activation, on [T * B, ...]."""
+
+    inplace = False
+
+    def forward(self, x: Tensor) -> Tensor:
+        steps = context.folded_steps
+        if not steps:
+            raise DevsimError(
+                "convert: a part of a converted network was called alone. Call the whole network."
+            )
+        if x.ndim == 0 or x.shape[0] % steps:
+            raise DevsimError(
+                f"convert: an activation got shape {list(x.shape)}. Keep the batch on its first axis."
+            )
+        # An in-place activation may be called for its effect alone.
+        given = (x.clone() if self.inplace else x).unflatten(0, (steps, -1))
+        with using(folded_steps=0):  # a tanh in the device's equations is no activation
+            spikes = self.continued(self.checked(given)).flatten(0, 1)
+        return x.copy_(spikes) if self.inplace else spikes
+
+
+class _FunctionSpotter(TorchFunctionMode):
+    """Notes the activations that a network calls as functions."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        super().__init__()
+        self.names, self.seen = names, set[str]()
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name = getattr(func, "__name__", "")
+        if name.replace("_", "") in self.names and context.folded_steps:
+            self.seen.add(name)
+        return func(*args, **(kwargs or {}))
+
+
+class Converted(TimeSource):
+    """Takes and returns what `model` does. Its state dict has the original's keys."""
+
+    def __init__(
+        self, model: nn.Module, steps: int, chunk: int | None, replaced: dict[str, nn.Module]
+    ) -> None:
+        super().__init__()
+        self.model, self.steps, self.chunk = model, steps, chunk
+        self._dropped = [f"{name}.{key}" for name, module in replaced.items() for key in module.state_dict()]
+        self._unspotted = [kind.__name__.lower() for kind in ACTIVATIONS]
+        self.training = model.training
+        self.register_state_dict_post_hook(_drop_prefix)
+        self.register_load_state_dict_pre_hook(_add_prefix)
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return super().__getattr__(name)
+        except AttributeError:
+            if name.startswith("_") or name == "model":
+                raise
+            return getattr(self.model, name)
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        leaves, nest = pytree.tree_flatten((args, kwargs))
+        tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
+        if not tensors or tensors[0].ndim == 0:
+            raise DevsimError("convert: the network got no batch. Pass a tensor [B, ...].")
+        batch, steps = tensors[0].shape[0], 1 if self.single_step() else self.begin_time()
+        others = [Tensor if isinstance(leaf, Tensor) else leaf for leaf in leaves]
+
+        def call(inputs: Sequence[Tensor], count: int) -> Any:
+            folded = iter([_fold(x, batch, count) for x in inputs])
+            args, kwargs = pytree.tree_unflatten(
+                [next(folded) if leaf is Tensor else leaf for leaf in others], nest
+            )
+            with using(folded_steps=count):
+                output = self.model(*args, **kwargs)
+            return _map_tensors(lambda y: _unfolded_sum(y, batch, count), output)
+
+        compiling = torch.compiler.is_compiling()
+        with (
+            _FunctionSpotter(self._unspotted)
+            if self._unspotted and not compiling
+            else nullcontext() as spotter
+        ):
+            if self.chunk is None:
+                total = call(tensors, steps)
+            else:
+                stream = self.stream()
+                run = ChunkedRun(self, call, steps, self.chunk, held=True, summed=True)
+                total = run(tensors, stream.slot(self).inner if stream else {})
+        if spotter is not None:
+            self._unspotted.clear()  # one look is enough, and it slows every operation
+            if spotter.seen:
+                warn_once(
+                    f"convert: {type(self.model).__name__} calls {', '.join(sorted(spotter.seen))} as a function, "
+                    "which could not be replaced and does not spike. Write it as a module, such as nn.ReLU()."
+                )
+        return _map_tensors(lambda y: mean_of(y, steps, tensors[0]), total)
+
+
+def _map_tensors(function: Any, output: Any) -> Any:
+    def leaf(value: Any) -> Any:
+        if not isinstance(value, Tensor | int | float | str | None):
+            raise DevsimError(
+                f"convert: the network returned a {type(value).__name__}, which cannot be averaged over time. "
+                "Return tensors, or tuples, lists and dicts of them."
+            )
+        return function(value) if isinstance(value, Tensor) else value
+
+    return pytree.tree_map(leaf, output)
+
+
+def _fold(x: Tensor, batch: int, steps: int) -> Tensor:
+    return torch.cat([x] * steps) if x.ndim and x.shape[0] == batch else x
+
+
+def _unfolded_sum(y: Tensor, batch: int, steps: int) -> Tensor:
+    """Sum over time. An output without a batch axis counts for every step; of whole numbers, the last is kept."""
+    batched = y.ndim and y.shape[0] % max(steps * batch, 1) == 0
+    over_time = y.unflatten(0, (steps, y.shape[0] // steps)) if batched else y.expand(steps, *y.shape)
+    return summed_over_time(over_time) if y.is_floating_point() else over_time[-1]
+
+
+def _drop_prefix(_: Converted, state: dict[str, Any], prefix: str, __: Any) -> None:
+    for key in [key for key in state if key.startswith(prefix + _INNER)]:
+        state[prefix + key.removeprefix(prefix + _INNER)] = state.pop(key)
+
+
+def _add_prefix(module: Converted, state: dict[str, Any], prefix: str, *_: Any) -> None:
+    ours = {key.removeprefix(prefix): state.pop(key) for key in list(state) if key.startswith(prefix)}
+    for name, layer in module.model.named_modules(remove_duplicate=False):
+        if isinstance(layer, FoldedNeurons):  # the original's state dict knows nothing of them
+            ours = layer.state_dict(prefix=f"{name}.") | ours
+    state.update({prefix + _INNER + key: value for key, value in ours.items() if key not in module._dropped})
+
+
+def convert(
+    model: nn.Module,
+    profile: ProfileLike,
+    steps: int = 8,
+    *,
+    chunk: int | None = None,
+    activations: Sequence[type[nn.Module]] = ACTIVATIONS,
+    **options: Any,
+) -> nn.Module:
+    """Return a copy of `model` with `Neurons(profile, **options)` in place of its `activations`.
+
+    The input is held for `steps` steps and every output is its mean over them. With `chunk`, it
+    trains in the memory of that many steps.
+    """
+    if not isinstance(model, nn.Module) or any(isinstance(module, TimeLayer) for module in model.modules()):
+        raise DevsimError(f"convert: got {quote(model)}. Pass a torch module that has no devsim layers yet.")
+    steps, profile = check_count("convert(steps)", steps), load_profile(profile)
+    chunk = None if chunk is None else check_count("convert(chunk)", chunk)
+    model = copy.deepcopy(model)
+    device = next(model.parameters(), torch.empty(0)).device
+    replaced = {
+        n: m
+        for n, m in model.named_modules(remove_duplicate=False)
+        if n and isinstance(m, tuple(activations))
+    }
+    for name, activation in replaced.items():
+        neurons = FoldedNeurons(profile, **options).to(device).train(activation.training)
+        neurons.inplace = getattr(activation, "inplace", False)
+        model.set_submodule(name, neurons)
+    if not replaced:
+        warn_once(
+            f"convert: {type(model).__name__} has no activation module, so nothing in it spikes. Write an activation "
+            "that is called as a function as a module, such as nn.ReLU(), or name its class in activations=."
+        )
+    return Converted(model, steps, chunk, replaced)

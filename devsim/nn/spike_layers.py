@@ -1,0 +1,90 @@
+"""Linear and convolutional layers that keep their input spikes as bits for the backward pass.
+
+Input that is not all 0 or 1 takes the ordinary layer's path, so the gradient is right either way.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
+
+from devsim.nn.bits import can_pack, pack, unpack
+
+
+def _bits_to_keep(x: Tensor, weight: Tensor) -> Tensor | None:
+    return pack(x) if torch.is_grad_enabled() and weight.requires_grad and can_pack(x) else None
+
+
+class _Linear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, bits: Tensor) -> Tensor:
+        ctx.save_for_backward(bits, weight)
+        ctx.shape = x.shape
+        # Not a view, which could not be changed in place afterwards.
+        return nn.functional.linear(x, weight, bias).detach()
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        bits, weight = ctx.saved_tensors
+        rows = gradient.reshape(-1, weight.shape[0])
+        g_weight = rows.T @ unpack(bits, (len(rows), weight.shape[1]), gradient.dtype)
+        g_x = (rows @ weight.to(gradient.dtype)).view(ctx.shape) if ctx.needs_input_grad[0] else None
+        return g_x, g_weight, rows.sum(0) if ctx.needs_input_grad[2] else None, None
+
+
+class SpikeLinear(nn.Linear):
+    """`nn.Linear`, with the same arguments and state dict, that saves one bit for each input spike."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        bits = _bits_to_keep(input, self.weight)
+        return super().forward(input) if bits is None else _Linear.apply(input, self.weight, self.bias, bits)
+
+
+class _Conv2d(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, bits: Tensor, geometry: Any
+    ) -> Tensor:
+        ctx.save_for_backward(bits, weight)
+        ctx.shape, ctx.geometry = x.shape, geometry
+        return nn.functional.conv2d(x, weight, bias, *geometry)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        bits, weight = ctx.saved_tensors
+        *steps, groups = ctx.geometry
+        x, wanted = unpack(bits, ctx.shape, gradient.dtype), ctx.needs_input_grad[:3]
+        arguments = (
+            gradient,
+            x,
+            weight.to(gradient.dtype),
+            [len(weight)],
+            *steps,
+            False,
+            [0, 0],
+            groups,
+            wanted,
+        )
+        found = torch.ops.aten.convolution_backward(*arguments)
+        return *(g if needed else None for g, needed in zip(found, wanted, strict=True)), None, None
+
+
+class SpikeConv2d(nn.Conv2d):
+    """`nn.Conv2d`, with the same arguments and state dict, that saves one bit for each input spike."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        x, padding = input[None] if input.ndim == 3 else input, self.padding
+        if self.padding_mode != "zeros" or isinstance(padding, str):
+            mode = "constant" if self.padding_mode == "zeros" else self.padding_mode
+            x, padding = nn.functional.pad(x, self._reversed_padding_repeated_twice, mode), (0, 0)
+        geometry = (self.stride, padding, self.dilation, self.groups)
+        if (bits := _bits_to_keep(x, self.weight)) is None:
+            y = nn.functional.conv2d(x, self.weight, self.bias, *geometry)
+        else:
+            y = _Conv2d.apply(x, self.weight, self.bias, bits, geometry)
+        return y[0] if input.ndim == 3 else y
