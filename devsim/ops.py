@@ -36,6 +36,7 @@ class _Spike(torch.autograd.Function):
         return gradient * slope * ctx.steepness, None, None
 
 
+@torch.compiler.disable
 def spike(x: Tensor, surrogate: Surrogate | None = None) -> Tensor:
     """Return 1 where `x`, such as v - V_th, is above 0, with the surrogate's gradient. Its `scale` defaults to 1."""
     surrogate = Sigmoid() if surrogate is None else surrogate

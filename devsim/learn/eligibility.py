@@ -58,7 +58,7 @@ class _TracedStream(Stream):
             ]
             return None
         Slot(self.traces[use][0][None]).check_fits(x[None])
-        past, ones = (self.fading[use] * value for value in self.traces[use])
+        past, ones = self.fading[use] * self.traces[use][0], self.fading[use] * self.traces[use][1]
         self.traces[use] = past + x, ones + 1
         if not torch.is_grad_enabled():
             return None

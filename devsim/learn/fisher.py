@@ -14,6 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.grad import conv2d_weight
+from torch.utils._pytree import tree_leaves
 
 from devsim.errors import DevsimError, quote
 from devsim.nn.chunked import Chunked
@@ -40,17 +41,20 @@ def fisher_diagonal(
     }
     device, count = next(iter(totals)).device, 0
     for batch in batches:
-        if not isinstance(batch, tuple | list) or len(batch) != 2 or len(batch[0]) != len(batch[1]):
-            raise DevsimError(
-                "EWC.consolidate: a batch must be (x, y), both with the samples on their first axis."
-            )
+        if not isinstance(batch, tuple | list) or [isinstance(part, Tensor) for part in batch] != [
+            True,
+            True,
+        ]:
+            raise DevsimError("EWC.consolidate: a batch must be a pair of tensors, (x, y).")
         x, y = (part.to(device) for part in batch)
-        for i, slow in _add_batches(net, x, y, labels, forward, loss, totals):
-            for weight, value in _losses(forward(x[i : i + 1]), y[i : i + 1], labels, loss):
-                gradients = torch.autograd.grad(value, slow, retain_graph=True, allow_unused=True)
-                for parameter, gradient in zip(slow, gradients, strict=True):
-                    if gradient is not None:
-                        totals[parameter] += weight * gradient.to(totals[parameter].dtype).square()
+        axis = _sample_axis(x, y, forward)
+
+        def run(samples: Tensor, axis: int = axis) -> Any:
+            return forward(samples.transpose(0, 1) if axis else samples)
+
+        x = x.transpose(0, 1) if axis else x
+        for i, slow in _add_batches(net, x, y, labels, run, loss, totals):
+            _add_sample(run(x[i : i + 1]), y[i : i + 1], labels, loss, slow, totals)
         count += len(y)
     if count == 0:
         raise DevsimError(
@@ -59,6 +63,31 @@ def fisher_diagonal(
     if not all(total.isfinite().all() for total in totals.values()):
         raise DevsimError("EWC.consolidate: a gradient is not finite. Check the batches for NaN.")
     return {name: totals[parameter] / count for name, parameter in named.items()}
+
+
+def _sample_axis(x: Tensor, y: Tensor, forward: Forward) -> int:
+    """Return 0 for input [B, ...], and 1 for [T, B, ...]."""
+    fitting = [axis for axis in range(1 + (x.ndim > 2)) if x.shape[axis] == len(y)]
+    if not fitting:
+        raise DevsimError(
+            f"EWC.consolidate: got x {list(x.shape)} for {len(y)} labels. Pass x as [B, ...] or [T, B, ...]."
+        )
+    if len(fitting) == 1 or len(y) == 1:
+        return fitting[0]
+    # T equals B: if axis 0 is time, one slice of it still gives an output for every sample.
+    with torch.no_grad():
+        outputs = [leaf for leaf in tree_leaves(forward(x[:1])) if isinstance(leaf, Tensor)]
+    return int(any(output.ndim > 1 and len(output) == len(y) for output in outputs[:1]))
+
+
+def _add_sample(
+    output: Any, y: Tensor, labels: str, loss: Loss | None, slow: list[Tensor], totals: _Totals
+) -> None:
+    for weight, value in _losses(output, y, labels, loss):
+        gradients = torch.autograd.grad(value, slow, retain_graph=True, allow_unused=True)
+        for parameter, gradient in zip(slow, gradients, strict=True):
+            if gradient is not None:
+                totals[parameter] += weight * gradient.to(totals[parameter].dtype).square()
 
 
 def _add_batches(

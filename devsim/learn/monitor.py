@@ -55,9 +55,11 @@ class Monitor:
     def __exit__(self, *_: object) -> None:
         self._open.close()
 
+    @torch.compiler.disable
     def observe(self, layer: Neurons, x: Tensor, elapsed: int, scan: Callable[[], Any]) -> Any:
         """Run one call of a layer, and log it."""
-        if layer not in self._names or x.numel() == 0:
+        recomputed = torch._C._current_graph_task_id() != -1  # by checkpointing, during backward
+        if layer not in self._names or x.numel() == 0 or recomputed:
             return scan()
         use = self._passes.use(layer)
         name = self._names[layer] + (f"#{use + 1}" if use else "")

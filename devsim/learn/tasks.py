@@ -61,7 +61,11 @@ def permuted(data: Task, count: int, *, seed: int = 0, separate_heads: bool = Fa
     def task(index: int) -> Task:
         order = torch.randperm(data.train.x[0].numel(), generator=generator) if index else None
         shuffled = data.mapped(lambda samples: replace(samples, shuffle=order))
-        return replace(shuffled, name=f"order {index + 1}", head=index if separate_heads else None)
+        return replace(
+            shuffled,
+            name=f"order {index + 1}" if count > 1 else data.name,
+            head=index if separate_heads else None,
+        )
 
     return [task(index) for index in range(check_count("permuted(count)", count))]
 

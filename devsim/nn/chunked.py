@@ -39,6 +39,10 @@ class Chunked(TimeSource, nn.Sequential):
         self.readout = readout
         self._check_body()
 
+    def __getitem__(self, index: Any) -> Any:
+        """A slice is a plain sequence: `repeat` and `readout` belong to the whole."""
+        return nn.Sequential(*list(self)[index]) if isinstance(index, slice) else super().__getitem__(index)
+
     def _encodes(self) -> bool:
         return self.steps is not None and isinstance(next(iter(self), None), SpikeEncoder)
 

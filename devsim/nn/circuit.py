@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -20,7 +21,7 @@ from devsim.engine.scan import Engine
 from devsim.errors import DevsimError, check_choice, warn_once
 from devsim.nn.ranges import ranges_of
 from devsim.nn.surrogate import Surrogate
-from devsim.nn.values import Shape, read_value
+from devsim.nn.values import Shape, fits, read_value
 from devsim.physics.expression import TRUE, Node, apply, evaluate, substitute, symbol
 from devsim.physics.field import Field
 from devsim.physics.model import SPIKE
@@ -94,6 +95,11 @@ class Circuit(nn.Module):
         self._refresh()
         if advice := coarse_step_advice(profile, _as_numpy(start)):
             warn_once(advice)
+        if unused := [name for name, share in profile.spread.items() if share and name not in given]:
+            warn_once(
+                f"profile {profile.name!r}: Neurons does not draw from the spread of {', '.join(unused)}, so all "
+                "its neurons are alike. Pass per-neuron values as parameters=."
+            )
 
     def _surrogate_width(self) -> float:
         if self.surrogate.scale is None:
@@ -189,7 +195,7 @@ class Circuit(nn.Module):
         start = self.starting_values()
         self._check(start, "Neurons")
         resting = evaluate(self.profile.model.at_rest(self.profile.model.spike_margin()), _as_numpy(start))
-        if not self.settings[symbols.WIDTH] and not torch.as_tensor(resting).all():
+        if not self.settings[symbols.WIDTH] and not np.all(resting):
             raise DevsimError(
                 "Neurons: at rest the neuron sits on its threshold. Give the surrogate a scale=."
             )
@@ -215,8 +221,13 @@ class Circuit(nn.Module):
         return self
 
     def _load_from_state_dict(self, source: dict[str, Any], prefix: str, *arguments: Any) -> None:
+        stored = {name: source[key] for name in self.names if (key := f"{prefix}value_{name}") in source}
+        for name, value in stored.items():
+            # The layer takes on stored values even if it was built without them.
+            if fits(value.shape, self.shape):
+                self.register_buffer(f"value_{name}", self.fixed_coefficients.new_empty(value.shape))
         super()._load_from_state_dict(source, prefix, *arguments)
-        if any(f"{prefix}value_{name}" in source for name in self.names):
+        if stored:
             self._refresh()
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -17,6 +17,7 @@ from devsim.nn.chunked import mean_of, summed_over_time
 from devsim.nn.context import TimeLayer, context, using
 from devsim.nn.neurons import Neurons
 from devsim.nn.recompute import ChunkedRun
+from devsim.nn.replay import Replay, weight_places
 from devsim.nn.time import TimeSource
 from devsim.physics.profile import ProfileLike, load_profile
 
@@ -74,6 +75,7 @@ class Converted(TimeSource):
         self.model, self.steps, self.chunk = model, steps, chunk
         self._dropped = [f"{name}.{key}" for name, module in replaced.items() for key in module.state_dict()]
         self._unspotted = [kind.__name__.lower() for kind in ACTIVATIONS]
+        self._tried: dict[tuple[int, ...], list[bool]] = {}
         self.training = model.training
         self.register_state_dict_post_hook(_drop_prefix)
         self.register_load_state_dict_pre_hook(_add_prefix)
@@ -94,14 +96,19 @@ class Converted(TimeSource):
         batch, steps = tensors[0].shape[0], 1 if self.single_step() else self.begin_time()
         others = [Tensor if isinstance(leaf, Tensor) else leaf for leaf in leaves]
 
-        def call(inputs: Sequence[Tensor], count: int) -> Any:
-            folded = iter([_fold(x, batch, count) for x in inputs])
+        def folded(inputs: Sequence[Tensor], count: int) -> Any:
+            repeats = iter([_fold(x, batch, count) for x in inputs])
             args, kwargs = pytree.tree_unflatten(
-                [next(folded) if leaf is Tensor else leaf for leaf in others], nest
+                [next(repeats) if leaf is Tensor else leaf for leaf in others], nest
             )
             with using(folded_steps=count):
-                output = self.model(*args, **kwargs)
-            return _map_tensors(lambda y: _unfolded_sum(y, batch, count), output)
+                return self.model(*args, **kwargs)
+
+        def call(inputs: Sequence[Tensor], count: int) -> Any:
+            output = folded(inputs, count)
+            other_count = 3 if count == 2 else 2
+            batched = iter(self._batched(output, batch * count, lambda: folded(inputs, other_count)))
+            return _map_tensors(lambda y: _unfolded_sum(y, next(batched), count), output)
 
         compiling = torch.compiler.is_compiling()
         with (
@@ -124,6 +131,29 @@ class Converted(TimeSource):
                 )
         return _map_tensors(lambda y: mean_of(y, steps, tensors[0]), total)
 
+    def _batched(self, output: Any, rows: int, with_other_steps: Callable[[], Any]) -> list[bool]:
+        """Return which of the output's tensors have the batch, of `rows` rows, on their first axis."""
+        tensors = _tensors(output)
+        constants = [*self.model.parameters(), *self.model.buffers()]
+        sizes = [
+            y.shape[0] if y.ndim and not any(y is constant for constant in constants) else -1 for y in tensors
+        ]
+        if not any(size > rows > 0 and size % rows == 0 for size in sizes):
+            return [size == rows for size in sizes]
+        # A multiple is either a flattened batch or, like anchor boxes, a coincidence. Only a trial tells.
+        key = (rows, self.training, *sizes)
+        if key not in self._tried:
+            replay = Replay(self, tensors[0].device, 1)
+            replay.record(0)
+            with replay.again(0, list(weight_places(self))), torch.no_grad():
+                others = _tensors(with_other_steps())
+            self._tried[key] = [a.shape[:1] != b.shape[:1] for a, b in zip(tensors, others, strict=True)]
+        return self._tried[key]
+
+
+def _tensors(output: Any) -> list[Tensor]:
+    return [leaf for leaf in pytree.tree_leaves(output) if isinstance(leaf, Tensor)]
+
 
 def _map_tensors(function: Any, output: Any) -> Any:
     def leaf(value: Any) -> Any:
@@ -141,9 +171,8 @@ def _fold(x: Tensor, batch: int, steps: int) -> Tensor:
     return torch.cat([x] * steps) if x.ndim and x.shape[0] == batch else x
 
 
-def _unfolded_sum(y: Tensor, batch: int, steps: int) -> Tensor:
+def _unfolded_sum(y: Tensor, batched: bool, steps: int) -> Tensor:
     """Sum over time. An output without a batch axis counts for every step; of whole numbers, the last is kept."""
-    batched = y.ndim and y.shape[0] % max(steps * batch, 1) == 0
     over_time = y.unflatten(0, (steps, y.shape[0] // steps)) if batched else y.expand(steps, *y.shape)
     return summed_over_time(over_time) if y.is_floating_point() else over_time[-1]
 
@@ -181,7 +210,7 @@ def convert(
     chunk = None if chunk is None else check_count("convert(chunk)", chunk)
     model = copy.deepcopy(model)
     device = next(model.parameters(), torch.empty(0)).device
-    replaced = {
+    replaced: dict[str, Any] = {
         n: m
         for n, m in model.named_modules(remove_duplicate=False)
         if n and isinstance(m, tuple(activations))
@@ -190,6 +219,9 @@ def convert(
         neurons = FoldedNeurons(profile, **options).to(device).train(activation.training)
         neurons.inplace = getattr(activation, "inplace", False)
         model.set_submodule(name, neurons)
+    for module in model.modules():
+        if isinstance(module, nn.TransformerEncoderLayer):
+            module.activation_relu_or_gelu = 0  # or its fused inference path would skip the neurons
     if not replaced:
         warn_once(
             f"convert: {type(model).__name__} has no activation module, so nothing in it spikes. Write an activation "

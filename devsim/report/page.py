@@ -23,6 +23,7 @@ _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("devsim.report"), autoescape=True, undefined=jinja2.StrictUndefined
 )
 _templates.filters["percent"] = lambda share: f"{100 * share:.1f}\N{NO-BREAK SPACE}%"
+_templates.filters["layer"] = training_figures.layer_title
 _templates.filters["quantity"] = format_quantity
 
 
@@ -59,8 +60,7 @@ def _training_run(folder: RunFolder, record: dict[str, Any]) -> tuple[dict[str, 
     profile, inspected = load_profile(record["profile"]), record["inspected"]
     monitor, methods = folder.read_table("monitor.csv"), record["results"]["methods"]
     figures = {
-        "accuracy_matrices": training_figures.accuracy_matrices(methods),
-        "forgetting_curves": training_figures.forgetting_curves(folder.read_table("accuracy.csv")),
+        "learning_curves": training_figures.learning_curves(folder.read_table("training.csv")),
         "membrane_trace": training_figures.membrane_trace(folder.read_table("trace.csv"), profile),
         "raster": training_figures.raster(
             folder.read_table("raster.csv"),
@@ -70,6 +70,9 @@ def _training_run(folder: RunFolder, record: dict[str, Any]) -> tuple[dict[str, 
         ),
         "cost_per_step": training_figures.cost_per_step(monitor),
     }
+    if len(record["tasks"]) > 1:
+        figures["accuracy_matrices"] = training_figures.accuracy_matrices(methods)
+        figures["forgetting_curves"] = training_figures.forgetting_curves(folder.read_table("accuracy.csv"))
     sums = monitor.groupby("layer", sort=False).agg(
         {"spike_rate": "mean", "saved_bytes": "sum", "neurons": "sum"}
     )

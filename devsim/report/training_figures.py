@@ -15,6 +15,11 @@ from devsim.report.style import COLOURS, GREY, label_axis, panels
 METHOD_TITLES = {"none": "No protection", "ewc": "EWC", "online_ewc": "Online EWC"}
 
 
+def layer_title(name: str) -> str:
+    """Return "neurons2" for the module "body.time.neurons2"."""
+    return next((part for part in name.split(".") if part.startswith("neurons")), name)
+
+
 def accuracy_matrices(methods: dict[str, Any]) -> Figure:
     figure, axes = panels(len(methods), height=3.5)
     for ax, (name, result) in zip(axes, methods.items(), strict=True):
@@ -26,7 +31,9 @@ def accuracy_matrices(methods: dict[str, Any]) -> Figure:
             ax.text(column + 1, row + 1, f"{100 * value:.0f}", ha="center", va="center", color=colour)
         ax.set(title=METHOD_TITLES[name], xlabel="tested on task", ylabel="after learning task")
         _whole_ticks(ax.xaxis, ax.yaxis)
-    figure.colorbar(image, ax=list(axes), format=PercentFormatter(1), label="test accuracy", shrink=0.85)
+    figure.colorbar(
+        image, ax=list(axes), format=PercentFormatter(1), label="test accuracy", shrink=0.85, panchor=False
+    )
     return figure
 
 
@@ -50,6 +57,21 @@ def forgetting_curves(accuracy: pd.DataFrame) -> Figure:
     axes[0].yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     if learned.task.max() <= len(COLOURS):
         figure.legend(*axes[0].get_legend_handles_labels(), loc="outside right center")
+    return figure
+
+
+def learning_curves(training: pd.DataFrame) -> Figure:
+    figure, [ax] = panels(1, height=2.6)
+    epochs = training.epoch.max()
+    for method, rows in training.groupby("method", sort=False):
+        losses = rows.groupby((rows.task - 1) * epochs + rows.epoch).loss.mean()
+        ax.plot(losses.index, losses, marker="o", markersize=3, label=METHOD_TITLES[method])
+    for task in range(1, training.task.max()):
+        ax.axvline(task * epochs + 0.5, color=GREY, lw=0.5)
+    ax.set(xlabel="epoch", ylabel="training loss", ylim=(0, None))
+    _whole_ticks(ax.xaxis)
+    if training.method.nunique() > 1:
+        figure.legend(loc="outside right center")
     return figure
 
 
@@ -84,7 +106,7 @@ def raster(spikes: pd.DataFrame, layers: dict[str, int], steps: int, dt: float) 
             color=colour,
             rasterized=len(rows) > 5000,
         )
-        ax.set(title=layer, ylabel="neuron", xlim=(0, (steps + 1) * dt), ylim=(-1, size))
+        ax.set(title=layer_title(layer), ylabel="neuron", xlim=(0, (steps + 1) * dt), ylim=(-1, size))
         ax.xaxis.set_major_locator(MaxNLocator(4))
         label_axis(ax.xaxis, "time", "s")
     return figure
@@ -94,7 +116,7 @@ def cost_per_step(monitor: pd.DataFrame) -> Figure:
     figure, (rate, memory) = panels(2)
     for layer, rows in monitor.groupby("layer", sort=False):
         marker = "o" if len(rows) <= 50 else ""
-        rate.plot(rows.step + 1, rows.spike_rate, marker=marker, markersize=3, label=layer)
+        rate.plot(rows.step + 1, rows.spike_rate, marker=marker, markersize=3, label=layer_title(layer))
         memory.plot(rows.step + 1, rows.saved_bytes.cumsum(), marker=marker, markersize=3)
     rate.set(title="Spike rate", xlabel="time step", ylabel="neurons that fire", ylim=(0, None))
     rate.yaxis.set_major_formatter(PercentFormatter(1))

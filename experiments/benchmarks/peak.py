@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import gc
 import importlib
 import json
@@ -31,7 +32,9 @@ def _status(key: str) -> int:
 def measured(work: Callable[[], object]) -> dict[str, float]:
     """Run `work`. Warm the libraries up first, on something small. It reads Linux's high-water mark."""
     gc.collect()
-    buffers._idle.clear()  # or the warm-up's buffers would count as idle memory
+    # Memory that the warm-up freed would count as idle, and then be reused unseen.
+    buffers._idle.clear()
+    ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")
     idle, began = _status("VmRSS"), time.perf_counter()
     work()

@@ -51,7 +51,7 @@ def test_a_run_leaves_its_folder_and_resumes_to_the_same_numbers(cli, small):
         and "http" not in page.replace("http-equiv", "").split("base64")[0]
     )
     assert (
-        page.count("data:image/svg+xml") == len(list(Path("run/figures").iterdir())) == 5
+        page.count("data:image/svg+xml") == len(list(Path("run/figures").iterdir())) == 6
         and "<mfrac>" in page
     )
     assert cli("report", "run", "--out", "again")[0] == 0

@@ -155,3 +155,17 @@ def test_a_users_own_step_by_step_loop_learns_and_remembers():
     assert ewc.penalty() > 0
     for head, task in enumerate(tasks):
         assert (logits(task.test.x, head).argmax(1) == task.test.y).float().mean() > 0.9
+
+
+@pytest.mark.parametrize("steps", [4, 9])
+def test_input_with_time_first_even_when_as_long_as_the_batch(steps):
+    net = nn.Sequential(nn.Linear(6, 3), devsim.Neurons("ideal_lif", learn=["V_th"]), devsim.Rate()).double()
+    x, y, found = 3 * torch.rand(steps, 4, 6).double(), torch.randint(3, (4,)), []
+    for data, forward in (([(x, y)], None), ([(x.transpose(0, 1), y)], lambda x: net(x.transpose(0, 1)))):
+        ewc = devsim.EWC(net, 1.0)
+        ewc.consolidate(data, "data", forward)
+        found += ewc.importance.values()
+    each = [torch.autograd.grad(cross_entropy(net(x[:, [i]]), y[[i]]), net.parameters()) for i in range(4)]
+    assert_close(
+        found, [torch.stack(samples).square().mean(0) for samples in zip(*each, strict=True)] * 2, 1e-9
+    )

@@ -3,6 +3,7 @@
 import pytest
 import torch
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 import devsim
 from tests.support import profile, small_network
@@ -75,3 +76,10 @@ def test_saved_bytes_are_measured_and_autograds_checks_stay_on():
     given += 1
     with pytest.raises(RuntimeError, match="inplace"):
         spikes.sum().backward()
+
+
+def test_checkpointings_second_run_is_not_logged():
+    net = small_network()
+    with devsim.Monitor(net) as monitor:
+        checkpoint(net, torch.rand(3, 6), use_reentrant=False).sum().backward()
+    assert len(monitor.to_frame()) == 16

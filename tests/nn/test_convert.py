@@ -161,3 +161,27 @@ def test_the_originals_state_dict_loads_when_activations_have_or_gain_weights():
     outer = nn.Sequential(net)
     outer.load_state_dict({key: value + 1 for key, value in outer.state_dict().items()})
     assert net.model[1].describe()["V_th"] == "5.437 V"
+
+
+@pytest.mark.parametrize("chunk", [None, 3])
+def test_anchors_are_not_taken_for_a_batch_and_a_flattened_batch_is(chunk):
+    class Anchored(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.act = nn.ReLU()
+            self.register_buffer("strides", torch.arange(8.0))
+
+        def forward(self, x):
+            return self.act(x), self.act(x).reshape(-1, 1), torch.arange(48.0), self.strides
+
+    rates, flat, anchors, strides = devsim.convert(Anchored(), "ideal_lif", 4, chunk=chunk)(torch.rand(2, 6))
+    assert torch.equal(flat, rates.view(12, 1)) and rates.any()
+    assert anchors.tolist() == list(range(48)) and strides.tolist() == list(range(8))
+
+
+def test_a_transformers_inference_path_keeps_its_neurons():
+    layer = nn.TransformerEncoderLayer(4, 2, 8, batch_first=True, activation=nn.ReLU())
+    net, x = devsim.convert(layer.eval(), "ideal_lif"), torch.rand(2, 3, 4)
+    expected = net(x)
+    with torch.no_grad():
+        assert_close([net(x)], [expected], 1e-4)

@@ -69,3 +69,16 @@ def test_learning_into_divergence_is_refused():
     next(layer.parameters()).data.fill_(-3)
     with pytest.raises(devsim.DevsimError, match="as learned.*diverge"):
         layer(torch.rand(3, 2, 2))
+
+
+def test_stored_values_load_into_a_layer_built_without_them():
+    stored, x = devsim.Neurons("vo2_rc", 3, parameters={"C_m": [1e-6, 2e-6, 6e-6]}), 2 * torch.rand(20, 2, 3)
+    (plain := devsim.Neurons("vo2_rc", 3)).load_state_dict(stored.state_dict())
+    assert torch.equal(plain(x), stored(x)) and list(plain.state_dict()) == ["circuit.value_C_m"]
+    with pytest.raises(RuntimeError, match="value_C_m"):
+        devsim.Neurons("vo2_rc", 5).load_state_dict(stored.state_dict())
+
+
+def test_a_spread_is_not_ignored_silently():
+    with pytest.warns(devsim.DevsimWarning, match="spread of V_th"):
+        devsim.Neurons(profile("ideal_lif").replace(V_th={"value": 1, "spread": "5 %"}))
