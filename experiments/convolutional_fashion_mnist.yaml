@@ -7,8 +7,8 @@ network:
   channels: [16, 32]
   hidden: [128]
   steps: 8
-  surrogate: {name: atan, alpha: 3}
 training:
-  epochs: 6
+  epochs: 5
   batch_size: 64
-  learning_rate: 1e-3
+  learning_rate: 3e-3
+  schedule: cosine

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -42,8 +43,27 @@ def build_tasks(experiment: Experiment) -> list[Task]:
     return [replace(task, train=task.train.take(slice(source.limit))) for task in tasks]
 
 
+class _CosineSchedule(Hook):
+    """Lowers the learning rate to 0 along half a cosine, within each task."""
+
+    def __init__(self, epochs: int) -> None:
+        self.epochs = epochs
+
+    def before_task(self, trainer: Trainer, task: Task) -> None:
+        self.done, self.total = 0, self.epochs * math.ceil(len(task.train) / trainer.batch_size)
+
+    def after_step(self, trainer: Trainer, task: Task, loss: float) -> None:
+        self.done += 1
+        for group in trainer.optimizer.param_groups:
+            group["lr"] = (
+                trainer.optimizer.defaults["lr"] * (1 + math.cos(math.pi * self.done / self.total)) / 2
+            )
+
+
 def build_trainer(experiment: Experiment, net: nn.Module, hooks: Sequence[Hook], seed: int) -> Trainer:
     training = experiment.training
+    if training.schedule == "cosine":
+        hooks = [*hooks, _CosineSchedule(training.epochs)]
     kind = (
         torch.optim.Adam if training.optimizer == "adam" else functools.partial(torch.optim.SGD, momentum=0.9)
     )

@@ -81,6 +81,7 @@ class Training:
     batch_size: int
     optimizer: str
     learning_rate: float
+    schedule: str
     gradient: str
     window: int | None
 
@@ -268,6 +269,7 @@ def _training(section: Field) -> Training:
         raise window.wrong("a number of steps, and only with 'gradient: truncated'")
     return Training(
         gradient=gradient,
+        schedule=section.get("schedule", "constant").choice(("constant", "cosine")),
         window=None if window.value is None else window.integer(),
         epochs=section.get("epochs", 5).integer(),
         batch_size=section.get("batch_size", 64).integer(),

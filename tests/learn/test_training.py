@@ -6,6 +6,8 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 import devsim
+from devsim.experiment.parts import build_tasks, build_trainer
+from devsim.experiment.settings import load_experiment
 from tests.support import profile, small_network
 
 
@@ -83,3 +85,16 @@ def test_checkpointings_second_run_is_not_logged():
     with devsim.Monitor(net) as monitor:
         checkpoint(net, torch.rand(3, 6), use_reentrant=False).sum().backward()
     assert len(monitor.to_frame()) == 16
+
+
+def test_the_cosine_schedule_starts_again_with_each_task():
+    class Rates(devsim.Hook):
+        def before_step(self, trainer, task):
+            rates.append(trainer.optimizer.param_groups[0]["lr"])
+
+    changes = ["training.schedule=cosine", "training.epochs=2", "training.learning_rate=1", "data.limit=100"]
+    experiment, rates = load_experiment(overrides=changes), []
+    trainer = build_trainer(experiment, nn.Sequential(nn.Flatten(), nn.Linear(64, 10)), [Rates()], 0)
+    for task in build_tasks(experiment)[:2]:
+        trainer.fit(task, 2)
+    assert rates == pytest.approx([1, 0.853553, 0.5, 0.146447] * 2, rel=1e-5)
