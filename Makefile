@@ -14,8 +14,8 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 
 # Without --no-deps, SpikingJelly would bring torchvision and another torch.
 $(VENV)/.peers: $(VENV)/.installed
-	$(PIP) --no-deps spikingjelly==2.0.0 snntorch==1.0.0
 	$(PIP) loguru einops tqdm
+	$(PIP) --no-deps spikingjelly==2.0.0 snntorch==1.0.0
 	touch $@
 
 demo: setup
