@@ -15,6 +15,7 @@ _HOMES = {
     "DevsimWarning": "errors",
     "Profile": "physics.profile",
     "load_profile": "physics.profile",
+    "simulate": "lab.simulate",
     "Neurons": "nn.neurons",
     "Repeat": "nn.time",
     "Rate": "nn.time",

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -39,6 +40,11 @@ def locate(kind: str, name: str | os.PathLike[str], folder: str, base: Path | No
             f"{suggest(name, built_in)} Or give the path of a YAML file."
         )
     return path
+
+
+def file_hashes(paths: Iterable[Path]) -> dict[str, str]:
+    """Return each file's SHA-256, by its name."""
+    return {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in paths}
 
 
 @contextmanager

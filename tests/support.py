@@ -6,6 +6,7 @@ import torch
 import yaml
 
 import devsim
+from devsim.files import shipped
 
 MODELS = Path(__file__).parent / "models"
 
@@ -75,3 +76,6 @@ LAYOUTS = {
     "repeated": lambda x: x[0].expand_as(x),
     "shared by the batch": lambda x: x[:, :1].expand_as(x),
 }
+
+
+TRAINABLE = [name for name in shipped("device_profiles") if devsim.load_profile(name).dt]

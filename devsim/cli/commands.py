@@ -1,7 +1,7 @@
 """The commands. Each imports its own machinery, so that `--help` answers at once."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -13,6 +13,13 @@ app = typer.Typer(
 )
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, with numbers in SI.")]
+Changes = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Such as C_m=2nF.")]
+
+
+def _changed_profile(profile: str, changes: list[str] | None) -> Any:
+    from devsim.physics.field import Field, split_assignment
+
+    return devsim.load_profile(profile).changed(Field.of(dict(map(split_assignment, changes or ())), "--set"))
 
 
 def _print_version(asked: bool) -> None:
@@ -75,6 +82,85 @@ def run(
     ]
     print_table(("method", "final accuracy", "forgetting", "strength"), rows)
     return print(f"\nBackend: {result['backend']}\nReport: {result['report']}")
+
+
+@app.command()
+def simulate(
+    profile: Annotated[str, typer.Argument(help="A built-in profile, or a YAML file.")],
+    drive: Annotated[
+        str,
+        typer.Option(
+            help="5V, step:FROM:TO:TIME, ramp:FROM:TO, pulse:LOW:HIGH:WIDTH:PERIOD, "
+            "sine:OFFSET:AMPLITUDE:FREQUENCY, or a CSV file of time and value."
+        ),
+    ],
+    duration: Annotated[str, typer.Option(help="Such as 1ms.")],
+    changes: Changes = None,
+    noise: Annotated[str | None, typer.Option(help="Standard deviation of noise on the drive.")] = None,
+    noise_interval: Annotated[str | None, typer.Option(help="How long each noise value is held.")] = None,
+    seed: Annotated[int, typer.Option(help="Of the noise.")] = 0,
+    tolerance: Annotated[float, typer.Option(help="Relative error of each step.")] = 1e-9,
+    out: Annotated[
+        Path | None, typer.Option(help="The run folder. By default a new one under runs/.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Simulate one device accurately: its waveforms, frequency and regime."""
+    from devsim.experiment.simulation import save_simulation
+    from devsim.physics.units import format_quantity
+
+    device = _changed_profile(profile, changes)
+    settings = {
+        "drive": drive,
+        "duration": duration,
+        "noise": noise,
+        "noise_interval": noise_interval,
+        "seed": seed,
+        "tolerance": tolerance,
+    }
+    simulation = devsim.simulate(device, **settings)
+    result = simulation.summary() | save_simulation(simulation, settings, out)
+    if json:
+        return print_json(result)
+    rows = [("regime", result["regime"]), ("spikes", str(result["spike_count"]))]
+    figures = {
+        "frequency": "Hz",
+        "amplitude": "V" if "voltage" in device.model.outputs else "1",
+        "energy_per_spike": "J",
+    }
+    rows += [
+        (name.replace("_", " "), format_quantity(result[name], u, 6))
+        for name, u in figures.items()
+        if result[name]
+    ]
+    print_table(("", ""), rows)
+    return print(f"\nReport: {result['report']}")
+
+
+@app.command()
+def export(
+    profile: Annotated[str, typer.Argument(help="A built-in profile, or a YAML file.")],
+    to: Annotated[str, typer.Option(help="The format: spice.")],
+    drive: Annotated[str | None, typer.Option(help="As for simulate. It adds a test bench.")] = None,
+    duration: Annotated[str | None, typer.Option(help="Of the test bench.")] = None,
+    changes: Changes = None,
+    out: Annotated[Path | None, typer.Option(help="A new file. By default the netlist is printed.")] = None,
+    json: Json = False,
+) -> None:
+    """Write a device as a SPICE subcircuit, or as a whole test bench for ngspice."""
+    from devsim.errors import DevsimError, check_choice
+    from devsim.files import write_text
+    from devsim.lab.export import spice_netlist
+
+    check_choice("--to", to, ["spice"])
+    if out is not None and out.exists():
+        raise DevsimError(f"{out}: the file exists. Give --out a new name.")
+    netlist = spice_netlist(_changed_profile(profile, changes), drive, duration)
+    if out is not None:
+        write_text(out, netlist)
+    if json:
+        return print_json({"netlist": netlist, "path": out and str(out)})
+    return print(netlist, end="") if out is None else print(f"Netlist: {out}")
 
 
 @app.command()

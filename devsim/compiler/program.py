@@ -52,31 +52,34 @@ class Program:
         return hashlib.sha256(repr((text, layout)).encode()).hexdigest()[:24]
 
 
+def hoist(roots: list[Node], names: dict[str, str], slots: dict[Node, int]) -> list[Node]:
+    """Rename the symbols in `names`, and turn whatever depends only on others into c0..., noted in `slots`."""
+    moving = depending_on(roots, names)
+    outermost = {*roots, *(arg for node in moving for arg in node.args)} - moving
+
+    def coefficient(expression: Node) -> Node:
+        return symbol(f"c{slots.setdefault(expression, len(slots))}")
+
+    def rule(node: Node, _: list[Node]) -> Node | None:
+        if node in moving:
+            return symbol(names[node.value]) if node.op == "symbol" else None
+        if node not in outermost or not symbols_in(node):
+            return None
+        return apply("ne", coefficient(where(node, 1, 0)), 0) if node.op in CONDITIONS else coefficient(node)
+
+    return rebuild(roots, rule)
+
+
 @functools.lru_cache(maxsize=256)
 def compile_program(
     model: Model, integrator: str, substeps: int, shape: SpikeShape, reset_grad: str
 ) -> Program:
     step = derive_step(model, integrator, shape, reset_grad)
     names = {INPUT: "x"} | {name: f"s{i}" for i, name in enumerate(step.after)}
-    roots = [*step.after.values(), step.spike]
-    moving = depending_on(roots, names)
-    outermost = {*roots, *(arg for node in moving for arg in node.args)} - moving
     slots: dict[Node, int] = {}
-
-    def slot(expression: Node) -> int:
-        return slots.setdefault(expression, len(slots))
-
-    def hoist(node: Node, _: list[Node]) -> Node | None:
-        if node in moving:
-            return symbol(names[node.value]) if node.op == "symbol" else None
-        if node not in outermost or not symbols_in(node):
-            return None
-        if node.op in CONDITIONS:
-            return apply("ne", symbol(f"c{slot(where(node, 1, 0))}"), 0)
-        return symbol(f"c{slot(node)}")
-
-    start = tuple(slot(value) for value in step.start.values())
-    traced = guard_untaken(expand_extrema(rebuild(roots, hoist), list(names.values())))
+    start = tuple(slots.setdefault(value, len(slots)) for value in step.start.values())
+    hoisted = hoist([*step.after.values(), step.spike], names, slots)
+    traced = guard_untaken(expand_extrema(hoisted, list(names.values())))
     inputs = symbols_in(*slots)
     renamed = rebuild(
         list(slots), lambda n, _: symbol(f"p{inputs.index(n.value)}") if n.op == "symbol" else None

@@ -8,14 +8,13 @@ from typing import Any
 
 from devsim.compiler.step import RESET_GRADIENTS
 from devsim.engine.backends import BACKENDS
-from devsim.errors import DevsimError, quote
 from devsim.experiment.budget import read_bytes
 from devsim.files import locate
 from devsim.learn import data
 from devsim.learn.ewc import LABELS
 from devsim.learn.trainer import GRADIENTS
 from devsim.nn import encode, surrogate
-from devsim.physics.field import Field
+from devsim.physics.field import Field, split_assignment
 from devsim.physics.profile import Profile, read_profile
 from devsim.physics.yaml_file import parse_yaml, read_yaml
 
@@ -172,10 +171,8 @@ def _long_form(section: Field) -> Field:
 
 
 def _apply_override(document: Field, override: str) -> None:
-    key, equals, text = override.partition("=")
-    if not equals or not key.strip() or not text.strip():
-        raise DevsimError(f"--set: got {quote(override)}. Write KEY=VALUE, such as training.epochs=2.")
-    *parents, last = key.strip().split(".")
+    key, text = split_assignment(override)
+    *parents, last = key.split(".")
     if not parents and last not in _KEYS:
         parents = ["parameters"]
     section = document
@@ -183,8 +180,8 @@ def _apply_override(document: Field, override: str) -> None:
         entries = section.mapping()
         section.value = entries
         section = _long_form(entries.setdefault(name, Field(None, "--set", section.key_of(name))))
-    value = Field(text.strip(), "--set", section.key_of(last))
-    if text.lstrip().startswith(("[", "{")):
+    value = Field(text, "--set", section.key_of(last))
+    if text.startswith(("[", "{")):
         value = parse_yaml(text, "--set", key=value.key)
     section.value = section.mapping() | {last: value}
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import zipfile
 import zlib
@@ -12,6 +11,7 @@ import numpy as np
 import torch
 
 from devsim.errors import DevsimError, quote, suggest
+from devsim.files import file_hashes
 from devsim.learn import idx
 from devsim.learn.tasks import Samples, Task
 
@@ -60,7 +60,7 @@ def load(name: str | os.PathLike[str] = "digits", folder: str | os.PathLike[str]
         raise DevsimError(
             f"{files[0]}: too few samples or classes. Give two classes or more, of 10 samples or more."
         )
-    hashes = {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in files}
+    hashes = file_hashes(files)
     return Task(Path(name).stem, train, validation, test, len(labels), credit=credit, hashes=hashes)
 
 

@@ -148,3 +148,11 @@ class Field:
         number = self.get("format", 1)
         if number.integer() > newest:
             raise number.error(f"got {number.value}, but this devsim reads up to {newest}. Upgrade devsim.")
+
+
+def split_assignment(text: str) -> tuple[str, str]:
+    """Return the two sides of a --set option."""
+    key, _, value = (part.strip() for part in text.partition("="))
+    if not key or not value:
+        raise DevsimError(f"--set: got {quote(text)}. Write KEY=VALUE, such as C_m=2nF.")
+    return key, value

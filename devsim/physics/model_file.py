@@ -25,7 +25,7 @@ MAX_OPERATIONS = 5000
 
 # These share a namespace with parameters in Profile.replace() and on the command line.
 SETTINGS = ("dt", "integrator", "substeps", "input_scale", "input_offset", "reset", "source")
-_RESERVED = (*SETTINGS, "drive")
+_RESERVED = (*SETTINGS, "drive", "time")
 
 _KEYS = (
     "format",

@@ -13,12 +13,14 @@ from matplotlib.figure import Figure
 
 from devsim.errors import DevsimError
 from devsim.files import write_text
-from devsim.physics.profile import load_profile
+from devsim.physics.profile import Profile, load_profile
 from devsim.physics.units import format_quantity
 from devsim.report import style, training_figures
 from devsim.report.equations import equation_lines
+from devsim.report.waveforms import waveforms
 from devsim.runs.folder import RunFolder
 
+_Content = tuple[dict[str, Figure], dict[str, Any]]  # the figures, and the values for the template
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("devsim.report"), autoescape=True, undefined=jinja2.StrictUndefined
 )
@@ -36,11 +38,13 @@ def write_report(folder: RunFolder, target: Path | None = None) -> Path:
         )
     try:
         with matplotlib.rc_context(style.SETTINGS):
-            figures, values = _training_run(folder, record)
+            profile = load_profile(record["profile"])
+            figures, values = _KINDS[record["kind"]](folder, record, profile)
             images = {
                 name: _save(figure, target / "figures" / f"{name}.svg") for name, figure in figures.items()
             }
-        page = _templates.get_template("train.html").render(record | values, images=images)
+        values |= {"profile": profile, "equations": equation_lines(profile.model), "images": images}
+        page = _templates.get_template(f"{record['kind']}.html").render(record | values)
     except (LookupError, AttributeError, TypeError, jinja2.UndefinedError) as error:
         raise DevsimError(
             f"{folder.path}: its files are incomplete ({error!r}). Restore them, or run again."
@@ -56,8 +60,15 @@ def _save(figure: Figure, path: Path) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue().encode()).decode()
 
 
-def _training_run(folder: RunFolder, record: dict[str, Any]) -> tuple[dict[str, Figure], dict[str, Any]]:
-    profile, inspected = load_profile(record["profile"]), record["inspected"]
+def _simulation(folder: RunFolder, record: dict[str, Any], profile: Profile) -> _Content:
+    model = profile.model
+    figure = waveforms(folder.read_table("trace.csv"), model, record["results"]["frequency"])
+    unit = "V" if "voltage" in model.outputs else next(iter(model.states.values())).unit
+    return {"waveforms": figure}, {"amplitude_unit": unit}
+
+
+def _training_run(folder: RunFolder, record: dict[str, Any], profile: Profile) -> _Content:
+    inspected = record["inspected"]
     monitor, methods = folder.read_table("monitor.csv"), record["results"]["methods"]
     figures = {
         "learning_curves": training_figures.learning_curves(folder.read_table("training.csv")),
@@ -77,11 +88,12 @@ def _training_run(folder: RunFolder, record: dict[str, Any]) -> tuple[dict[str, 
         {"spike_rate": "mean", "saved_bytes": "sum", "neurons": "sum"}
     )
     return figures, {
-        "profile": profile,
-        "equations": equation_lines(profile.model),
         "titles": training_figures.METHOD_TITLES,
         "best": max(methods, key=lambda name: methods[name]["final_accuracy"]),
         "selection": folder.read_table("selection.csv").to_dict("records"),
         "costs": sums.reset_index().to_dict("records"),
         "memory": monitor.memory_bytes.max(),
     }
+
+
+_KINDS = {"train": _training_run, "simulate": _simulation}

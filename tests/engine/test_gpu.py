@@ -4,11 +4,11 @@ import pytest
 import torch
 
 import devsim
-from devsim.files import shipped
-from tests.support import LAYOUTS, assert_close, profile, results, small_network
+from tests.support import LAYOUTS, TRAINABLE, assert_close, profile, results, small_network
 
 pytest.importorskip("triton", reason="Triton is not installed")
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+ON_THEIR_BOUNDS = ("t_hold", "t_pulse", "R_sense", "G_probe", "C_probe")  # or counted in whole steps
 needs_gpu = pytest.mark.skipif(DEVICE != "cuda", reason="needs a GPU")
 
 
@@ -19,13 +19,13 @@ def pair(name, shape=None, dtype=torch.float32, **options):
     return [layer.to(DEVICE, dtype) for layer in layers]
 
 
-@pytest.mark.parametrize("name", [*shipped("device_profiles"), "adaptive", "switch", "pulsed", "nonlinear"])
+@pytest.mark.parametrize("name", [*TRAINABLE, "adaptive", "switch", "nonlinear"])
 @pytest.mark.parametrize(
     ("dtype", "shape", "carried", "reset"),
     [(torch.float32, None, False, "surrogate"), (torch.float64, 45, True, "smooth")],
 )
 def test_gpu_equals_reference_in_spikes_and_all_gradients(name, dtype, shape, carried, reset):
-    learn = [each for each in profile(name).parameters if each != "t_pulse"]
+    learn = [each for each in profile(name).parameters if each not in ON_THEIR_BOUNDS]
     fused, reference = pair(name, shape, dtype, learn=learn, reset_grad=reset)
     x = (4 * torch.rand(19, 3, 45, dtype=dtype) - 1).to(DEVICE)
     state = reference.run(x.flip(0))[1] if carried else None

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from devsim.files import shipped
+from tests.support import TRAINABLE
 
 pytest.importorskip("triton", reason="Triton is not installed")
 ARCHITECTURES = (80, 89, 90, 120)
@@ -15,10 +15,8 @@ EVERYWHERE = [[architecture, "fp32", True] for architecture in ARCHITECTURES]
 @pytest.mark.parametrize(
     ("name", "cases"),
     [
-        *((name, EVERYWHERE) for name in shipped("device_profiles")),
+        *((name, EVERYWHERE) for name in TRAINABLE),
         ("vo2_rc", [[90, "fp32", False], [80, "bf16", False], [89, "fp16", True], [120, "fp64", True]]),
-        ("switch", EVERYWHERE[::3]),
-        ("pulsed", EVERYWHERE[1:3]),
         ("nonlinear", EVERYWHERE[2:3]),
     ],
 )

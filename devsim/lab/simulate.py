@@ -1,0 +1,108 @@
+"""Simulate one device accurately."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from devsim.errors import DevsimError, warn_once
+from devsim.lab.regime import judge
+from devsim.physics.expression import evaluate
+from devsim.physics.field import Field
+from devsim.physics.profile import Profile, ProfileLike, load_profile
+from devsim.solver.drive import read_drive
+from devsim.solver.solve import MOST_ROWS, solve
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False)
+class Simulation:
+    """All in SI. The frequency and the peak-to-peak amplitude of the voltage are 0 unless it oscillates."""
+
+    profile: Profile
+    duration: float
+    regime: str
+    frequency: float
+    amplitude: float
+    energy_per_spike: float | None
+    warnings: tuple[str, ...]
+    spike_times: np.ndarray = field(repr=False)
+    traces: dict[str, np.ndarray] = field(repr=False)
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return time, the input, the states and the outputs. An event's time stands twice: before it and after."""
+        import pandas as pd
+
+        return pd.DataFrame(self.traces)
+
+    def summary(self) -> dict[str, Any]:
+        figures = {
+            name: getattr(self, name) for name in ("regime", "frequency", "amplitude", "energy_per_spike")
+        }
+        return figures | {"spike_count": len(self.spike_times), "warnings": list(self.warnings)}
+
+
+def simulate(
+    profile: ProfileLike,
+    drive: Any,
+    duration: float | str,
+    *,
+    noise: float | str | None = None,
+    noise_interval: float | str | None = None,
+    seed: int = 0,
+    tolerance: float = 1e-9,
+) -> Simulation:
+    """Integrate the device from rest, with adaptive steps and located events.
+
+    `drive` is a constant, a form such as "pulse:0V:5V:1us:10us", a CSV file, or (times, values).
+    `noise` is the standard deviation of Gaussian noise on the drive, drawn anew from `seed` every
+    `noise_interval`. `tolerance` is each step's error, relative to the state's largest size.
+    """
+    profile = load_profile(profile)
+    model = profile.model
+    given = Field.of(
+        {
+            "duration": duration,
+            "noise": noise,
+            "noise_interval": noise_interval,
+            "seed": seed,
+            "tolerance": tolerance,
+        },
+        "simulate",
+    ).get
+    seconds, accuracy = given("duration").quantity("s", positive=True), given("tolerance").quantity("1")
+    if not 1e-13 <= accuracy <= 1e-2:
+        raise given("tolerance").wrong("a number from 1e-13 to 1e-2")
+    source = read_drive(drive, model.input_unit, seconds)
+    if (noise is None) != (noise_interval is None):
+        raise DevsimError("simulate: noise has a size and a bandwidth. Give both noise and noise_interval.")
+    if noise is not None:
+        deviation = given("noise").quantity(
+            "delta_K" if model.input_unit == "K" else model.input_unit, positive=True
+        )
+        interval = given("noise_interval").quantity("s", positive=True)
+        source = source.with_noise(deviation, interval, seconds, given("seed").integer(least=0))
+
+    solution = solve(profile, source, seconds, accuracy)
+    known = {**profile.parameters, **solution.values}
+    outputs = {
+        name: np.broadcast_to(evaluate(model.inline(node), known), solution.time.shape)
+        for name, node in model.outputs.items()
+    }
+    voltage = outputs.get("voltage", solution.values[next(iter(model.states))])
+    found = judge(profile, solution, voltage, seconds, source.is_steady)
+    notes = [found.doubt] if found.doubt else []
+    if solution.thinned:
+        notes.append(
+            f"The traces are thinned to {MOST_ROWS:,} rows at most; spike times and figures are not."
+        )
+    for note in notes:
+        warn_once(note, key=(note, profile, seconds, source.at(seconds)))
+    traces = {"time": solution.time, **solution.values}
+    traces |= {f"output.{name}" if name in traces else name: values for name, values in outputs.items()}
+    figures = (found.regime, found.frequency, found.amplitude, found.energy_per_spike)
+    return Simulation(profile, seconds, *figures, tuple(notes), solution.spike_times, traces)

@@ -1,0 +1,1 @@
+"""Accurate integration with located events, in float64 and without PyTorch."""

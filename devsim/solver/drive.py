@@ -1,0 +1,133 @@
+"""What a device is driven with: straight segments, plus a sine."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from devsim.errors import DevsimError, quote
+from devsim.physics.field import Field
+from devsim.physics.units import parse_quantity
+
+MOST_SEGMENTS = 10_000_000
+_FORMS = {
+    "step": "FROM:TO:TIME",
+    "ramp": "FROM:TO",
+    "pulse": "LOW:HIGH:WIDTH:PERIOD",
+    "sine": "OFFSET:AMPLITUDE:FREQUENCY",
+}
+_OTHER_UNITS = {"TIME": "s", "WIDTH": "s", "PERIOD": "s", "FREQUENCY": "Hz"}
+
+
+@dataclass(frozen=True)
+class Drive:
+    segments: np.ndarray  # rows of (start, value there, slope), in SI; the first starts at 0
+    sine: tuple[float, float] = (0.0, 0.0)  # amplitude and angular frequency
+
+    @property
+    def is_steady(self) -> bool:
+        """Is it constant from its last change on, with at most one change?"""
+        return len(self.segments) <= 2 and not self.segments[:, 2].any() and not self.sine[0]
+
+    def _rows(self, times: Any) -> np.ndarray:
+        return self.segments[np.searchsorted(self.segments[:, 0], times, "right") - 1].T
+
+    def at(self, time: float) -> float:
+        start, value, slope = self._rows(time)
+        return float(value + slope * (time - start) + self.sine[0] * math.sin(self.sine[1] * time))
+
+    def with_noise(self, deviation: float, interval: float, duration: float, seed: int) -> Drive:
+        """Add Gaussian values, each held for `interval` seconds."""
+        ticks = np.arange(_count(duration, interval)) * interval
+        noise = np.random.default_rng(seed).normal(0, deviation, len(ticks))
+        times = np.union1d(ticks, self.segments[:, 0])
+        start, value, slope = self._rows(times)
+        values = value + slope * (times - start) + noise[np.searchsorted(ticks, times, "right") - 1]
+        return replace(self, segments=np.column_stack([times, values, slope]))
+
+
+def _count(duration: float, interval: float) -> int:
+    if duration / interval > MOST_SEGMENTS:
+        raise DevsimError(f"the drive would change over {MOST_SEGMENTS:,} times. Write a shorter duration.")
+    return math.ceil(duration / interval)
+
+
+def read_drive(given: Any, unit: str, duration: float) -> Drive:
+    """Read a constant, a form such as "pulse:0V:5V:1us:10us", a CSV file's path, or (times, values) in SI."""
+    with Field(None, "drive").blame():
+        if isinstance(given, tuple | list) and len(given) == 2:
+            return _waveform(*given)
+        if isinstance(given, os.PathLike) or (isinstance(given, str) and os.path.isfile(given)):
+            return _waveform(*_read_columns(Path(given), unit))
+        kind, *parts = given.split(":") if isinstance(given, str) else [given]
+        if not parts and not str(kind).lower().endswith((".csv", ".txt")):
+            return Drive(np.array([[0, Field.of(kind, "drive").quantity(unit), 0.0]]))
+        names = _FORMS.get(kind, "").split(":")
+        if kind not in _FORMS or len(parts) != len(names):
+            forms = ", ".join(f"{name}:{form}" for name, form in _FORMS.items())
+            raise DevsimError(f"got {quote(given)}. Write a constant, an existing file, or one of {forms}.")
+        fields = {name: Field(part, "drive", name) for name, part in zip(names, parts, strict=True)}
+        numbers = [
+            field.quantity(_OTHER_UNITS.get(name, unit), name in _OTHER_UNITS)
+            for name, field in fields.items()
+        ]
+        return _form(kind, numbers, duration)
+
+
+def _form(kind: str, numbers: list[float], duration: float) -> Drive:
+    first, second, *rest = numbers
+    if kind == "step":
+        return Drive(np.array([[0, first, 0], [rest[0], second, 0]]))
+    if kind == "ramp":
+        return Drive(np.array([[0, first, (second - first) / duration]]))
+    if kind == "sine":
+        return Drive(np.array([[0, first, 0]]), (second, 2 * math.pi * rest[0]))
+    width, period = rest
+    if width >= period:
+        raise DevsimError("the pulses overlap. Write a WIDTH below the PERIOD.")
+    starts = np.arange(_count(duration, period)) * period
+    times = np.column_stack([starts, starts + width]).ravel()
+    return Drive(np.column_stack([times, np.tile([second, first], len(starts)), np.zeros_like(times)]))
+
+
+def _waveform(times: Any, values: Any) -> Drive:
+    """Join the points by straight lines, from the first one's time on. A repeated time is a jump."""
+    try:
+        times, values = np.array([times, values], float)
+        gaps = np.diff(times)
+    except (ValueError, TypeError):
+        raise DevsimError("got no two rows of numbers. Pass (times, values), of one length, in SI.") from None
+    if times.ndim != 1 or len(times) < 2 or not np.isfinite([times, values]).all() or (gaps < 0).any():
+        raise DevsimError("a waveform needs two or more finite points, with times that never fall. Mend it.")
+    slopes = np.append(np.divide(np.diff(values), gaps, out=np.zeros_like(gaps), where=gaps > 0), 0)
+    return Drive(np.column_stack([times - times[0], values, slopes]))
+
+
+def _read_columns(path: Path, unit: str) -> np.ndarray:
+    layout = (
+        "Write two columns, time and value, with commas between them and an optional header 't (us),v (V)'."
+    )
+    try:
+        header, *lines = path.read_text("utf-8-sig").strip().splitlines() or [""]
+        has_header = not re.match(r"\s*[-+.0-9]", header)
+        table = np.loadtxt(lines if has_header else [header, *lines], delimiter=",", ndmin=2)
+    except (OSError, ValueError) as error:
+        raise DevsimError(f"{path}: {error}. {layout}") from None
+    names = header.split(",") if has_header else ["t", "v"]
+    matches = [re.fullmatch(r"\s*[^\W\d_]+\s*(?:[(\[](.+)[)\]])?\s*", name) for name in names]
+    if table.shape[1] != 2 or len(names) != 2 or not all(matches):
+        raise DevsimError(f"{path}, line 1: got {quote(header)}. {layout}")
+    with Field(None, str(path), line=1).blame():
+        scales = [
+            parse_quantity(f"1 {m[1] or ''}", u)
+            for m, u in zip(filter(None, matches), ("s", unit), strict=True)
+        ]
+        if "°" in header or "deg" in header:
+            raise DevsimError("got degrees Celsius. Write kelvin.")
+    return (table * scales).T
