@@ -13,7 +13,6 @@ from devsim.errors import DevsimError
 from devsim.physics.expression import evaluator
 from devsim.physics.profile import Profile
 
-_HORIZON = 256  # steps; a drive that needs longer to cause a spike is of no use to a network
 _BUSY = 0.5  # spikes per step at the top of the working range
 
 
@@ -28,10 +27,17 @@ def spike_trains(profile: Profile, drives: np.ndarray, step: float, integrator: 
         yield np.broadcast_to(spike == 1, drives.shape)
 
 
+def _horizon(profile: Profile) -> int:
+    """Return the steps to probe for. A drive that needs longer to cause a spike is of no use to a network."""
+    return min(256, max(32, 1024 // profile.substeps))
+
+
 def _spike_counts(profile: Profile, drives: np.ndarray) -> np.ndarray:
     assert profile.dt is not None
     trains = spike_trains(profile, drives, profile.dt / profile.substeps, profile.integrator)
-    return np.sum([np.any([next(trains) for _ in range(profile.substeps)], 0) for _ in range(_HORIZON)], 0)
+    return np.sum(
+        [np.any([next(trains) for _ in range(profile.substeps)], 0) for _ in range(_horizon(profile))], 0
+    )
 
 
 @functools.lru_cache(maxsize=64)
@@ -52,7 +58,7 @@ def firing_range(profile: Profile) -> tuple[float, float] | None:
     onset = closer[np.argmax(_spike_counts(profile, closer) > 0)]
     stronger = onset * (1 + np.geomspace(1e-3, 1e3, 256))
     counts = _spike_counts(profile, stronger)
-    return float(onset), float(stronger[np.argmax(counts >= min(counts.max(), _BUSY * _HORIZON))])
+    return float(onset), float(stronger[np.argmax(counts >= min(counts.max(), _BUSY * _horizon(profile)))])
 
 
 def input_mapping(profile: Profile) -> tuple[float, float]:
@@ -65,7 +71,7 @@ def input_mapping(profile: Profile) -> tuple[float, float]:
     found = firing_range(profile)
     if found is None:
         raise DevsimError(
-            f"profile {profile.name!r}: no constant drive takes it from silence to firing within {_HORIZON} "
+            f"profile {profile.name!r}: no constant drive takes it from silence to firing within {_horizon(profile)} "
             "steps, so the input cannot be scaled to it. Write a longer 'dt', or set 'input_scale'."
         )
     onset, top = found

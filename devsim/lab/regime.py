@@ -36,15 +36,17 @@ def _cycles_of_voltage(time: np.ndarray, voltage: np.ndarray) -> tuple[np.ndarra
 
 
 def judge(
-    profile: Profile, solution: Solution, voltage: np.ndarray, duration: float, steady: bool
+    profile: Profile, solution: Solution, voltage: np.ndarray, duration: float, steady_from: float | None
 ) -> Behaviour:
-    """Judge by the second half of the run. `steady` says that the drive ends as a constant."""
+    """Judge by the second half of the run or, if the drive ends as a constant, of the time since then."""
     model = profile.model
     times, swings = solution.spike_times, np.diff(solution.swings)[:, 0]
     if SPIKE not in model.events:
         times, swings = _cycles_of_voltage(solution.time, voltage)
+    steady, began = steady_from is not None, steady_from or 0.0
+    earlier = int(np.searchsorted(times, began))
     # Whole cycles of the second half, or else the last one. The charge from rest is never among them.
-    first = max(min(int(np.searchsorted(times, duration / 2)), len(times) - 2), 0)
+    first = max(min(int(np.searchsorted(times, (began + duration) / 2)), len(times) - 2), earlier)
     cycles, doubt = len(times) - 1 - first, None
     if cycles >= 1 and times[-1] > times[first] and duration - times[-1] <= 2 * np.diff(times[first:]).max():
         periods, heights = np.diff(times[first:]), swings[first + 1 :]

@@ -94,7 +94,7 @@ def simulate(
         for name, node in model.outputs.items()
     }
     voltage = outputs.get("voltage", solution.values[next(iter(model.states))])
-    found = judge(profile, solution, voltage, seconds, source.is_steady)
+    found = judge(profile, solution, voltage, seconds, source.steady_from(seconds))
     notes = [found.doubt] if found.doubt else []
     if solution.thinned:
         notes.append(

@@ -30,10 +30,10 @@ class Drive:
     segments: np.ndarray  # rows of (start, value there, slope), in SI; the first starts at 0
     sine: tuple[float, float] = (0.0, 0.0)  # amplitude and angular frequency
 
-    @property
-    def is_steady(self) -> bool:
-        """Is it constant from its last change on, with at most one change?"""
-        return len(self.segments) <= 2 and not self.segments[:, 2].any() and not self.sine[0]
+    def steady_from(self, duration: float) -> float | None:
+        """Return when a constant or a step takes its last value; None for a drive that keeps changing."""
+        used = self.segments[self.segments[:, 0] < duration]
+        return float(used[-1, 0]) if len(used) <= 2 and not used[-1, 2] and not self.sine[0] else None
 
     def _rows(self, times: Any) -> np.ndarray:
         return self.segments[np.searchsorted(self.segments[:, 0], times, "right") - 1].T

@@ -77,6 +77,14 @@ def test_too_short_a_run_is_said_to_be():
             assert devsim.simulate("vo2_switch", 5, duration).warnings
 
 
+def test_cycles_before_a_step_do_not_count_after_it():
+    with pytest.warns(devsim.DevsimWarning, match="not settled"):
+        assert devsim.simulate("vo2_switch", "step:5V:0V:0.98ms", "1 ms").regime == "silent"
+    assert devsim.simulate("vo2_switch", "step:5.8V:5V:0.8ms", "1 ms").frequency == pytest.approx(
+        30200.253, rel=1e-6
+    )
+
+
 @pytest.mark.filterwarnings("ignore::devsim.DevsimWarning")
 def test_dying_ripples_are_no_oscillation():
     ringing = custom(["du/dt = w / tau", "dw/dt = (x - u - k * w) / tau"])
