@@ -4,11 +4,14 @@ profile: vo2_rc
 data: fashion_mnist
 network:
   kind: convolutional
-  channels: [16, 32]
-  hidden: [128]
+  channels: [24, 32]
+  hidden: [256]
   steps: 8
+  surrogate: {name: sigmoid, alpha: 4}
+  reset_grad: detach
+  initial_rate: 0.2
 training:
   epochs: 5
   batch_size: 64
-  learning_rate: 3e-3
+  learning_rate: 2e-3
   schedule: cosine

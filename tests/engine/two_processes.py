@@ -1,6 +1,7 @@
 """Under torchrun: DistributedDataParallel on halves of a batch gives the gradient of the whole."""
 
 import copy
+import os
 
 import torch
 from torch import distributed
@@ -17,5 +18,7 @@ if __name__ == "__main__":
         half = x.chunk(2)[distributed.get_rank()]
         (shared(half).square().mean() + shared(2 * half).mean()).backward()
         assert_close(*([p.grad for p in each.parameters()] for each in (net, alone)), 1e-10)
-    print("same gradients")
-    distributed.destroy_process_group()
+    print("same gradients", flush=True)
+    distributed.barrier()
+    # DDP keeps gloo's threads alive, and one that wants the GIL while Python shuts down aborts the process.
+    os._exit(0)
