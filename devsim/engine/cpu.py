@@ -19,7 +19,7 @@ from devsim.engine.threads import run_on_threads
 
 _WIDEST_TILE = 16_384  # bytes
 _NARROWEST_TILE = 512
-_CACHE_BYTES = 640 * 1024  # of a tile's history, to stay in a core's own cache
+_CACHE_BYTES = 128 * 1024  # of a tile's history; with the rows streaming past, it stays in a core's own cache
 _WORK_PER_THREAD = 32_768  # neuron-steps, below which waking a thread costs more than it saves
 _SLOTS = {name: index for index, name in enumerate(cpu_source.JOB)}
 _Job = ctypes.c_int64 * len(cpu_source.JOB)
@@ -84,8 +84,6 @@ def _launch(
     fields["inputs"], fields["input_stride"] = _rows(x, dtype)
     fields["coefficients"], fields["period"] = _table(coefficients, dtype)
     fields |= {"row": row, "tile": tile, "scratch": scratch, "scratch_size": scratch_rows * tile}
-    # The processor's own prefetcher only follows runs of a page or more.
-    fields["lookahead"] = 2 if tile < 4096 else 0
     job = _Job()
     for name, value in fields.items():
         if value is not None:

@@ -13,7 +13,6 @@ from devsim.compiler.program import Program
 JOB = (
     "next_tile", "next_thread",  # counters that start at 0
     "steps", "row", "tile",  # time steps; size of all neurons at one step; size of a tile
-    "lookahead",  # steps by which to prefetch
     "scratch", "scratch_size",  # per thread
     "coefficients", "period",  # [K], or [K, period + one vector] with the row's beginning repeated
     "inputs", "input_stride",  # a stride of 0 holds one input over all steps
@@ -121,8 +120,8 @@ class _Writer:
                 "spike = fired",
             ]
         advance = self.over_tile(
-            "prefetch(inputs + (t + lookahead) * input_stride + at)",
-            "prefetch(spikes + (t + lookahead) * spike_stride + at)",
+            "prefetch(inputs + (t + 1) * input_stride + at)",
+            "prefetch(spikes + (t + 1) * spike_stride + at)",
             self.load_input("t"),
             self.load_states("scratch"),
             step,
@@ -152,7 +151,7 @@ class _Writer:
             return [f"store({slot[name]}, FULL, {name})" for name in names]
 
         recompute = self.over_tile(
-            f"prefetch(inputs + (n // {substeps} + lookahead) * input_stride + at)",
+            f"prefetch(inputs + (n // {substeps} + 1) * input_stride + at)",
             self.load_input(f"(n // {substeps})"),
             self.load_states("history + n * layer"),
             self.printer.assign([(f"s{i}", program.forward[i]) for i in self.states]),
@@ -182,9 +181,9 @@ class _Writer:
             step = [f"g_spike = g_spike * constant({1 / substeps!r})", "g_x = zero", *loop]
         carried = [*(f"g_s{i}" for i in program.smooth), *(f"g_{name}" for name in shares)]
         reverse = self.over_tile(
-            "prefetch(inputs + (t - lookahead) * input_stride + at)",
-            "prefetch(spikes + (t - lookahead) * spike_stride + at)",
-            "prefetch(g_inputs + (t - lookahead) * g_input_stride + at)",
+            "prefetch(inputs + (t - 1) * input_stride + at)",
+            "prefetch(spikes + (t - 1) * spike_stride + at)",
+            "prefetch(g_inputs + (t - 1) * g_input_stride + at)",
             self.load_input("t"),
             "g_spike = load(spikes + t * spike_stride + at, left)",
             load(carried),
