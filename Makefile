@@ -9,13 +9,19 @@ setup: $(VENV)/.installed
 
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(PIP) --editable ".[dev,gpu]"
+	$(PIP) --editable ".[dev,gpu,cluster,nir,tensorboard]"
 	touch $@
 
 # Without --no-deps, SpikingJelly would bring torchvision and another torch.
 $(VENV)/.peers: $(VENV)/.installed
 	$(PIP) loguru einops tqdm
 	$(PIP) --no-deps spikingjelly==2.0.0 snntorch==1.0.0
+	touch $@
+
+# Brian2 needs an older NumPy than the rest.
+$(VENV)/brian2/.installed: | $(VENV)/.installed
+	$(PYTHON) -m venv $(VENV)/brian2
+	$(VENV)/brian2/bin/python -m pip install --quiet brian2 "numpy<2.3" setuptools
 	touch $@
 
 demo: setup
@@ -30,7 +36,7 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-bench: $(VENV)/.peers
+bench: $(VENV)/.peers $(VENV)/brian2/.installed
 	$(BIN)/python -m experiments.benchmarks $(PARTS)
 
 # GPU_PYTHON names a Python that already has the packages, for a machine that cannot install any.

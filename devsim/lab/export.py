@@ -10,6 +10,7 @@ import numpy as np
 from devsim.errors import DevsimError
 from devsim.lab.simulate import Simulation, simulate
 from devsim.lab.spice import Subcircuit
+from devsim.physics.field import Field
 from devsim.physics.profile import Profile
 from devsim.solver.drive import Drive, read_drive
 
@@ -31,7 +32,7 @@ def spice_netlist(profile: Profile, drive: Any = None, duration: float | str | N
         raise DevsimError("export: a test bench needs both --drive and --duration. Give both, or neither.")
     ours = simulate(profile, drive, duration)
     step = _longest_step(ours)
-    waveform = _source(read_drive(drive, profile.model.input_unit, ours.duration), ours.duration, step)
+    waveform = _source(read_drive(Field.of(drive, "export", "drive"), profile.model.input_unit, ours.duration), ours.duration, step)
     lines = [
         f"Idrive 0 in {waveform}" if profile.model.input_unit == "A" else f"Vdrive in 0 {waveform}",
         f"Xdevice in out 0 {circuit.name}",

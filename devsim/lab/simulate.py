@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from devsim.errors import DevsimError, warn_once
-from devsim.lab.regime import judge
+from devsim.lab.regime import DOUBTS, REGIMES, judge
 from devsim.physics.expression import evaluate
 from devsim.physics.field import Field
 from devsim.physics.profile import Profile, ProfileLike, load_profile
 from devsim.solver.drive import read_drive
-from devsim.solver.solve import MOST_ROWS, solve
+from devsim.solver.solve import MOST_ROWS, solver_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -62,41 +62,38 @@ def simulate(
     `noise` is the standard deviation of Gaussian noise on the drive, drawn anew from `seed` every
     `noise_interval`. `tolerance` is each step's error, relative to the state's largest size.
     """
-    profile = load_profile(profile)
-    model = profile.model
-    given = Field.of(
-        {
-            "duration": duration,
-            "noise": noise,
-            "noise_interval": noise_interval,
-            "seed": seed,
-            "tolerance": tolerance,
-        },
-        "simulate",
-    ).get
-    seconds, accuracy = given("duration").quantity("s", positive=True), given("tolerance").quantity("1")
-    if not 1e-13 <= accuracy <= 1e-2:
-        raise given("tolerance").wrong("a number from 1e-13 to 1e-2")
-    source = read_drive(drive, model.input_unit, seconds)
-    if (noise is None) != (noise_interval is None):
-        raise DevsimError("simulate: noise has a size and a bandwidth. Give both noise and noise_interval.")
-    if noise is not None:
+    settings = {"duration": duration, "noise": noise, "noise_interval": noise_interval, "seed": seed}
+    return simulate_from(
+        load_profile(profile), Field.of(settings | {"drive": drive, "tolerance": tolerance}, "simulate")
+    )
+
+
+def simulate_from(profile: Profile, settings: Field) -> Simulation:
+    """`simulate`, for arguments that know their place in a file."""
+    model, given = profile.model, settings.get
+    seconds, accuracy = given("duration").quantity("s", positive=True), read_tolerance(given("tolerance", 1e-9))
+    source = read_drive(given("drive"), model.input_unit, seconds)
+    if (given("noise").value is None) != (given("noise_interval").value is None):
+        raise settings.error("noise has a size and a bandwidth. Give both noise and noise_interval.")
+    if given("noise").value is not None:
         deviation = given("noise").quantity(
             "delta_K" if model.input_unit == "K" else model.input_unit, positive=True
         )
         interval = given("noise_interval").quantity("s", positive=True)
-        source = source.with_noise(deviation, interval, seconds, given("seed").integer(least=0))
+        source = source.with_noise(deviation, interval, seconds, given("seed", 0).integer(least=0))
 
-    solution = solve(profile, source, seconds, accuracy)
+    with Field(None, f"profile {profile.name!r}").blame():
+        solution = solver_of(model).one(profile.parameters, source, seconds, accuracy)
     known = {**profile.parameters, **solution.values}
     outputs = {
         name: np.broadcast_to(evaluate(model.inline(node), known), solution.time.shape)
         for name, node in model.outputs.items()
     }
-    voltage = outputs.get("voltage", solution.values[next(iter(model.states))])
-    found = judge(profile, solution, voltage, seconds, source.steady_from(seconds))
-    notes = [found.doubt] if found.doubt else []
-    if solution.thinned:
+    steady = source.steady_from(seconds) is not None
+    judged = judge(model, profile.parameters, solution.outcome, seconds, steady)
+    found = {name: column.item() for name, column in judged.items()}
+    notes = [DOUBTS[found["doubt"]]] if found["doubt"] else []
+    if solution.outcome.summaries["stride"] > 1:
         notes.append(
             f"The traces are thinned to {MOST_ROWS:,} rows at most; spike times and figures are not."
         )
@@ -104,5 +101,12 @@ def simulate(
         warn_once(note, key=(note, profile, seconds, source.at(seconds)))
     traces = {"time": solution.time, **solution.values}
     traces |= {f"output.{name}" if name in traces else name: values for name, values in outputs.items()}
-    figures = (found.regime, found.frequency, found.amplitude, found.energy_per_spike)
+    energy = None if np.isnan(found["energy_per_spike"]) else found["energy_per_spike"]
+    figures = (REGIMES[found["regime"]], found["frequency"], found["amplitude"], energy)
     return Simulation(profile, seconds, *figures, tuple(notes), solution.spike_times, traces)
+
+
+def read_tolerance(given: Field) -> float:
+    if not 1e-13 <= given.quantity("1") <= 1e-2:
+        raise given.wrong("a number from 1e-13 to 1e-2")
+    return given.quantity("1")

@@ -58,24 +58,26 @@ def _count(duration: float, interval: float) -> int:
     return math.ceil(duration / interval)
 
 
-def read_drive(given: Any, unit: str, duration: float) -> Drive:
+def read_drive(field: Field, unit: str, duration: float) -> Drive:
     """Read a constant, a form such as "pulse:0V:5V:1us:10us", a CSV file's path, or (times, values) in SI."""
-    with Field(None, "drive").blame():
-        if isinstance(given, tuple | list) and len(given) == 2:
+    with field.blame():
+        given = field.plain()
+        if isinstance(given, list) and len(given) == 2:
             return _waveform(*given)
-        if isinstance(given, os.PathLike) or (isinstance(given, str) and os.path.isfile(given)):
-            return _waveform(*_read_columns(Path(given), unit))
+        if isinstance(given, str) and os.path.isfile(field.path()):
+            return _waveform(*_read_columns(field.path(), unit))
         kind, *parts = given.split(":") if isinstance(given, str) else [given]
         if not parts and not str(kind).lower().endswith((".csv", ".txt")):
-            return Drive(np.array([[0, Field.of(kind, "drive").quantity(unit), 0.0]]))
+            return Drive(np.array([[0, field.quantity(unit), 0.0]]))
         names = _FORMS.get(kind, "").split(":")
         if kind not in _FORMS or len(parts) != len(names):
             forms = ", ".join(f"{name}:{form}" for name, form in _FORMS.items())
             raise DevsimError(f"got {quote(given)}. Write a constant, an existing file, or one of {forms}.")
-        fields = {name: Field(part, "drive", name) for name, part in zip(names, parts, strict=True)}
         numbers = [
-            field.quantity(_OTHER_UNITS.get(name, unit), name in _OTHER_UNITS)
-            for name, field in fields.items()
+            replace(field, value=part, key=field.key_of(name)).quantity(
+                _OTHER_UNITS.get(name, unit), name in _OTHER_UNITS
+            )
+            for name, part in zip(names, parts, strict=True)
         ]
         return _form(kind, numbers, duration)
 

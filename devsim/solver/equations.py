@@ -18,6 +18,7 @@ from devsim.physics.expression import (
     apply,
     in_order,
     number,
+    symbol,
     symbols_in,
     where,
 )
@@ -29,19 +30,20 @@ from math import atan, atanh, cos, exp, log, sin, sqrt, tanh
 from numba import njit
 
 absolute = abs
-compiled = njit(error_model="numpy")
-where = compiled(lambda condition, then, otherwise: then if condition else otherwise)
-divide = compiled(lambda a, b: a / b)
-power = compiled(lambda a, b: a ** b)
+OPTIONS = dict(error_model="numpy", fastmath={"contract"}, _nrt=False, no_cfunc_wrapper=True)
+compiled = njit(no_cpython_wrapper=True, **OPTIONS)
+inlined = njit(no_cpython_wrapper=True, forceinline=True, **OPTIONS)
+where = inlined(lambda condition, then, otherwise: then if condition else otherwise)
+divide = inlined(lambda a, b: a / b)
+power = inlined(lambda a, b: a ** b)
 """
 _TRIGGERS = ("when", "crosses", "after")
 
 
 @dataclass(frozen=True)
 class Equations:
-    """The solver's vector is the model's states, then the energy drawn so far."""
-
     source: str
+    layout: tuple[str, ...]  # of the solver's vector: integrated states, the energy drawn (""), other states
     coefficients: tuple[Node, ...]  # of the parameters
 
 
@@ -68,23 +70,21 @@ def equations_of(model: Model) -> Equations:
     def tidy(expression: Node) -> Node:
         return tabulate(collect(expand_powers(model.inline(expression)), varying), model, varying)
 
-    names, events = list(model.states), list(model.events.values())
-    rates = [tidy(model.derivatives.get(name, ZERO)) for name in names] + [
-        tidy(model.outputs.get("power", ZERO))
-    ]
+    moving, events = [*model.derivatives, ""], list(model.events.values())
+    names = moving + [name for name in model.states if name not in moving]
+    rates = [tidy(rate) for rate in (*model.derivatives.values(), model.outputs.get("power", ZERO))]
     rates = expand_extrema(rates, varying)
-    columns = [name if name in model.derivatives else "" for name in names] + ["", model.input]
-    voltage = model.outputs.get("voltage", Node("symbol", value=names[0]))
+    voltage = model.outputs.get("voltage", symbol(next(iter(model.states))))
     functions: dict[str, list[tuple[str, Node]]] = {
-        "rates": [(f"out[{i}]", rate) for i, rate in enumerate(rates)],
-        "jacobian": [
-            (f"out[{i}, {j}]", derivative(rate, name))
+        "rates(y, x, c, out, stage)": [(f"out[stage, {i}] =", rate) for i, rate in enumerate(rates)],
+        "jacobian(y, x, c, out)": [
+            (f"out[{i}, {j}] =", derivative(rate, name))
             for i, rate in enumerate(rates)
-            for j, name in enumerate(columns)
+            for j, name in enumerate([*moving, model.input])
         ],
-        "observe": [("out[0]", tidy(voltage))],
-        "conditions": [],
+        "observe(y, x, c)": [("return", tidy(voltage))],
     }
+    tested = functions["conditions(y, x, c, out)"] = []
     for k, event in enumerate(events):
         condition, gate = tidy(event.condition), tidy(event.gate)
         tests = (
@@ -93,32 +93,33 @@ def equations_of(model: Model) -> Equations:
             _margin(condition & gate),
             model.inline(event.delay),
         )
-        functions["conditions"] += [(f"out[{k}, {column}]", test) for column, test in enumerate(tests)]
-        functions[f"act_{k}"] = [
-            (f"y[{names.index(n)}]", tidy(new)) for n, new in model.after_event(event).items()
+        tested += [(f"out[{k}, {column}] =", test) for column, test in enumerate(tests)]
+        functions[f"act_{k}(y, x, c)"] = [
+            (f"y[{names.index(n)}] =", tidy(new)) for n, new in model.after_event(event).items()
         ]
 
-    renamed = {model.input: "x"} | {name: f"s{i}" for i, name in enumerate(names)}
+    renamed = {model.input: "x"} | {name: f"s{i}" for i, name in enumerate(names) if name}
     slots: dict[Node, int] = {}
     lines = [
-        f"SIZE, EVENTS, SPIKE = {len(rates)}, {len(events)}, {[*model.events, SPIKE].index(SPIKE)}",
+        f"SIZE, MOVING, ENERGY = {len(names)}, {len(moving)}, {len(moving) - 1}",
+        f"EVENTS, SPIKE = {len(events)}, {[*model.events, SPIKE].index(SPIKE)}",
         # The closing entries keep the tuples typed when there is no event.
         f"TRIGGERS = {(*(_TRIGGERS.index(event.trigger) for event in events), -1)}",
         f"SOURCES = {(*(list(model.events).index(e.source) if e.source else -1 for e in events), -1)}",
     ]
-    for name, targets in functions.items():
+    for signature, targets in functions.items():
         roots = expand_extrema(hoist([root for _, root in targets], renamed, slots), list(renamed.values()))
-        lines += _function(name, [target for target, _ in targets], roots)
+        lines += _function(signature, [target for target, _ in targets], roots)
     dispatch = [
-        line for k in range(len(events)) for line in block(f"if event == {k}:", f"act_{k}(y, x, c, y)")
+        line for k in range(len(events)) for line in block(f"if event == {k}:", f"act_{k}(y, x, c)")
     ]
-    lines += ["@compiled", *block("def act(event, y, x, c):", dispatch)]
-    return Equations(_HEADER + "\n".join(lines) + "\n", (*slots, number(0)))
+    lines += ["@inlined", *block("def act(event, y, x, c):", dispatch)]
+    return Equations(_HEADER + "\n".join(lines) + "\n", tuple(names), (*slots, number(0)))
 
 
-def _function(name: str, targets: Sequence[str], roots: Sequence[Node]) -> list[str]:
+def _function(signature: str, targets: Sequence[str], roots: Sequence[Node]) -> list[str]:
     printer = Printer()
     body = printer.assign([(f"r{i}", root) for i, root in enumerate(roots)])
     reads = [f"{s} = {'y' if s[0] == 's' else 'c'}[{s[1:]}]" for s in symbols_in(*roots) if s != "x"]
-    writes = [f"{target} = r{i}" for i, target in enumerate(targets)]
-    return ["@compiled", *block(f"def {name}(y, x, c, out):", reads, printer.constants("{}"), body, writes)]
+    writes = [f"{target} r{i}" for i, target in enumerate(targets)]
+    return ["@inlined", *block(f"def {signature}:", reads, printer.constants("{}"), body, writes)]

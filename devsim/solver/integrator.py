@@ -1,181 +1,130 @@
-"""The solver's loop: adaptive steps, located events, and what is recorded on the way.
+"""The solver's loop: adaptive steps, cut short at events.
 
-This file's text is compiled together with a model's functions and with `steps`.
+This file's text is compiled together with a model's functions, `steps`, `events` and `records`.
 """
 
 import math
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from numba import njit
 
+from devsim.solver import stack
+from devsim.solver.summary import CHATTER, FINISHED, RUNAWAY, TOO_LONG
+
 if TYPE_CHECKING:
-    from devsim.solver.steps import drive_at, explicit_step, fastest_rate, interpolate, stiff_step
+    from devsim.solver.events import ALLOWED, CROSSES, DELAY, HOLDS, first_due, locate
+    from devsim.solver.records import note_cycle, note_point
+    from devsim.solver.steps import WIDER, drive_at, explicit_step, fastest_rate, interpolate, stiff_step
 
     # Defined by the generated text in front of this one.
     given: Any = None
-    SIZE = EVENTS = SPIKE = TRIGGERS = SOURCES = compiled = rates = jacobian = observe = conditions = act = (
-        given
-    )
+    SIZE = MOVING = ENERGY = EVENTS = SPIKE = TRIGGERS = SOURCES = OPTIONS = inlined = given
+    rates = jacobian = observe = conditions = act = given
 
-FINISHED, CHATTER, RUNAWAY, TOO_LONG = range(4)
-_WHEN, _CROSSES, _AFTER = range(3)
-_HOLDS, _ALLOWED, _MARGIN, _DELAY = range(4)  # what `conditions` gives for each event
 _LOOKS = 4  # at events and the voltage, in each step
 _MOST_EVENTS_AT_ONCE = 1000
+_EVER, _LATELY = 0, 2  # rows of `ranges`: the lowest value, and after it the highest
 
 
-@compiled
-def _is_due(event: int, tests: Any, past: Any) -> bool:
-    return TRIGGERS[event] != _AFTER and tests[event, _HOLDS] * tests[event, _ALLOWED] > past[event]
+@inlined
+def _next_event(t: float, tests: Any, past: Any, timers: Any) -> int:
+    event = first_due(tests, past)
+    for timed in range(EVENTS):
+        if SOURCES[timed] >= 0 and timers[timed] <= t and (event < 0 or timed < event):
+            if tests[timed, ALLOWED]:
+                event = timed
+            else:
+                timers[timed] = math.inf
+    return event
 
 
-@compiled
-def _first_due(tests: Any, past: Any) -> int:
-    """Return the first event that is due, or else -1, having noted which edges are past."""
-    for event in range(EVENTS):
-        if _is_due(event, tests, past):
-            return event
-    for event in range(EVENTS):
-        past[event] = tests[event, _HOLDS] if TRIGGERS[event] == _CROSSES else 0.0
-    return -1
+@inlined
+def _widen(ranges: Any, y: Any, late: bool) -> None:
+    for i in range(ENERGY):
+        ranges[_EVER, i], ranges[_EVER + 1, i] = min(ranges[_EVER, i], y[i]), max(ranges[_EVER + 1, i], y[i])
+        ranges[_LATELY, i] = min(ranges[_LATELY, i], y[i]) if late else y[i]
+        ranges[_LATELY + 1, i] = max(ranges[_LATELY + 1, i], y[i]) if late else y[i]
 
 
-@compiled
-def _locate(
-    low: float, high: float, t: float, h: float, drive: Any, c: Any, dense: Any, y: Any, tests: Any, past: Any
-) -> float:
-    """Return the earliest share of the step, between `low` and `high`, at which an event is due."""
-    for event in range(EVENTS):
-        left, margins, side = low, np.zeros(2), -1
-        for which, s in enumerate((low, high)):
-            interpolate(dense, s, y)
-            conditions(y, drive_at(drive, t + s * h), c, tests)
-            margins[which] = tests[event, _MARGIN]
-        # The Illinois method, on a bracket whose right end is always due.
-        for attempt in range(200 if _is_due(event, tests, past) else 0):
-            if high - left < 1e-11:
-                break
-            share = margins[0] / (margins[0] - margins[1])
-            share = min(max(share, 1e-4), 1 - 1e-4) if 0 <= share <= 1 and attempt < 100 else 0.5
-            s = left + share * (high - left)
-            interpolate(dense, s, y)
-            conditions(y, drive_at(drive, t + s * h), c, tests)
-            due = int(_is_due(event, tests, past))
-            left, high = (left, s) if due else (s, high)
-            margins[due] = tests[event, _MARGIN]
-            if due == side:
-                margins[1 - due] /= 2
-            side = due
-    return high
-
-
-@compiled
-def _with_room(table: Any, rows: int) -> Any:
-    if rows < len(table):
-        return table
-    larger = np.empty((2 * rows, table.shape[1]))
-    for row in range(rows):
-        for column in range(table.shape[1]):
-            larger[row, column] = table[row, column]
-    return larger
-
-
-@compiled
-def _record(t: float, x: float, y: Any, c: Any, trace: Any, counts: Any, swing: Any) -> None:
-    """Note one point. `counts` is (rows, points seen, points for each row); `swing` is (now, lowest, highest)."""
-    observe(y, x, c, swing)
-    swing[1], swing[2] = min(swing[1], swing[0]), max(swing[2], swing[0])
-    if counts[0] == len(trace):  # full: keep every second row
-        counts[0], counts[2] = counts[0] // 2, counts[2] * 2
-        for row in range(counts[0]):
-            for column in range(SIZE + 2):
-                trace[row, column] = trace[2 * row, column]
-    if counts[1] % counts[2] == 0:
-        trace[counts[0], 0], trace[counts[0], 1] = t, x
-        for i in range(SIZE):
-            trace[counts[0], 2 + i] = y[i]
-        counts[0] += 1
-    counts[1] += 1
-
-
-@njit(cache=True, nogil=True, error_model="numpy")
-def integrate(
-    y: Any, c: Any, segments: Any, sine: Any, duration: float, tolerance: float, most_steps: int, trace: Any
-) -> Any:
-    """Advance `y` in place, filling `trace` with rows of (time, drive, y).
-
-    `segments` has rows of (start, value, slope). Returns a status, the time reached, the last event,
-    the counts of `_record`, and a row for each spike: time, energy so far, lowest and highest voltage since the last.
-    """
-    k, dense, slopes, work = (
-        np.zeros((7, SIZE)),
-        np.zeros((5, SIZE)),
-        np.zeros((SIZE, SIZE + 1)),
-        np.zeros((SIZE, SIZE + 1)),
-    )
-    end, sizes, swing = np.zeros(SIZE), np.zeros(SIZE), np.zeros(3)
-    tests, past, timers = np.zeros((EVENTS, 4)), np.zeros(EVENTS), np.full(EVENTS, math.inf)
-    counts, spikes = np.zeros(3, np.int64), np.empty((64, 4))
-    counts[2], swing[1], swing[2] = 1, math.inf, -math.inf
+@inlined
+def _integrate(state: Any, c: Any, gain: float, run: Any, trace: Any, spikes: Any, summary: Any) -> None:
+    segments, sine, steady_from, duration, tolerance, most_steps = run
+    y, end = stack.vector(SIZE), stack.vector(SIZE)
+    k, dense = stack.matrix(7, MOVING), stack.matrix(5, MOVING)
+    slopes = stack.matrix(MOVING, WIDER)
+    sizes, ranges = stack.vector(MOVING), stack.matrix(4, MOVING)
+    tests, past = stack.matrix(EVENTS, 4), stack.vector(EVENTS)
+    timers, watched = stack.vector(EVENTS), stack.vector(EVENTS)
+    steps_after = stack.vector(EVENTS)  # the size that suited after each event
+    for i in range(SIZE):
+        y[i] = state[i]
+    for i in range(ENERGY):
+        ranges[_EVER, i] = ranges[_EVER + 1, i] = y[i]
     conditions(y, 0.0, c, tests)
     for event in range(EVENTS):
-        past[event] = tests[event, _HOLDS] if TRIGGERS[event] == _CROSSES else 0.0
-    t, h, quiet_since = 0.0, duration * 1e-9, 0.0
-    segment = spike_count = burst = steps = 0
-    status, last, stiff, changed = FINISHED, -1, False, True
+        past[event], timers[event] = tests[event, HOLDS] if TRIGGERS[event] == CROSSES else 0.0, math.inf
+
+    t, h, quiet_since, half = 0.0, duration * 1e-9, 0.0, (steady_from + duration) / 2
+    # Long steps could stride over a sine's crests, and would leave the trace too thin to draw.
+    longest = min(duration / 100, 0.5 / sine[1] if sine[0] else math.inf)
+    cycle_began, energy_then, lowest, highest = -math.inf, 0.0, math.inf, -math.inf
+    level, voltage_then, time_then = math.nan, math.nan, 0.0  # for counting cycles without a spike event
+    segment = burst = steps = 0
+    status, fresh, stiff, changed, summary.stride = FINISHED, -1, False, True, 1
 
     while True:
         while segment + 1 < len(segments) and segments[segment + 1, 0] <= t:
             segment, changed = segment + 1, True
-        drive = (segments[segment, 0], segments[segment, 1], segments[segment, 2], sine[0], sine[1])
+        start, value, slope = segments[segment, 0], segments[segment, 1], segments[segment, 2]
+        drive = (start, gain * value, gain * slope, gain * sine[0], sine[1])
         x = drive_at(drive, t)
         while changed and burst <= _MOST_EVENTS_AT_ONCE:
-            _record(t, x, y, c, trace, counts, swing)
+            note_point(t, x, y, trace, summary)
+            voltage = observe(y, x, c)
+            lowest, highest = min(lowest, voltage), max(highest, voltage)
             conditions(y, x, c, tests)
-            event = _first_due(tests, past)
-            for timed in range(EVENTS):
-                if timers[timed] <= t and (event < 0 or timed < event):
-                    if tests[timed, _ALLOWED]:
-                        event = timed
-                    else:
-                        timers[timed] = math.inf
+            event = _next_event(t, tests, past, timers)
             if event < 0:
                 break
             burst, quiet_since = (burst + 1, quiet_since) if t - quiet_since <= 1e-9 * duration else (0, t)
-            last, timers[event] = event, math.inf
-            past[event] = 1.0 if TRIGGERS[event] == _CROSSES else 0.0
-            for follower in range(EVENTS):
-                if SOURCES[follower] == event:
-                    timers[follower] = t + tests[follower, _DELAY]
+            summary.event, fresh, h = event, event, steps_after[event] or h
+            for other in range(EVENTS):
+                if other == event:
+                    timers[other], past[other] = math.inf, 1.0 if TRIGGERS[other] == CROSSES else 0.0
+                if SOURCES[other] == event:
+                    timers[other] = t + tests[other, DELAY]
             if event == SPIKE:
-                spikes = _with_room(spikes, spike_count)
-                for column, value in enumerate((t, y[SIZE - 1], swing[1], swing[2])):
-                    spikes[spike_count, column] = value
-                spike_count, swing[1], swing[2] = spike_count + 1, math.inf, -math.inf
+                if summary.spikes < len(spikes):
+                    spikes[summary.spikes] = t
+                summary.spikes += 1
+                if cycle_began >= steady_from:
+                    note_cycle(cycle_began, t, y[ENERGY] - energy_then, highest - lowest, half, summary)
+                cycle_began, energy_then, lowest, highest = t, y[ENERGY], math.inf, -math.inf
             act(event, y, x, c)
         if burst > _MOST_EVENTS_AT_ONCE or steps >= most_steps or t >= duration:
             status = CHATTER if burst > _MOST_EVENTS_AT_ONCE else FINISHED if t >= duration else TOO_LONG
             break
         if changed:
-            rates(y, x, c, k[0])
+            rates(y, x, c, k, 0)
 
         stop = min(duration, segments[segment + 1, 0]) if segment + 1 < len(segments) else duration
         for event in range(EVENTS):
-            stop = min(stop, timers[event])
-        # Long steps could stride over a sine's crests, and would leave the trace too thin to draw.
-        h = min(h, duration / 100, 0.5 / sine[1] if sine[0] else math.inf)
+            stop = min(stop, timers[event]) if SOURCES[event] >= 0 else stop
+        h = min(h, longest)
         span, steps, changed = min(h, stop - t), steps + 1, False
-        for i in range(SIZE):
+        for i in range(ENERGY):
+            sizes[i] = max(-ranges[_EVER, i], ranges[_EVER + 1, i], abs(y[i]))
             # A state that has only ever been 0 gives no scale, so its first tiny step goes unjudged.
-            sizes[i] = max(sizes[i] if sizes[i] < math.inf else 0.0, abs(y[i]))
-            if i == SIZE - 1 or (sizes[i] == 0 and span <= 1e-12 * duration):
+            if sizes[i] == 0 and span <= 1e-12 * duration:
                 sizes[i] = math.inf
+        for i in range(MOVING, SIZE):
+            end[i] = y[i]
         if stiff:
-            error = stiff_step(y, t, span, drive, c, sizes, k, end, dense, slopes, work) / tolerance
+            error = stiff_step(y, t, span, drive, c, sizes, k, end, dense, slopes) / tolerance
         else:
             error = explicit_step(y, t, span, drive, c, sizes, k, end, dense) / tolerance
-        growth = min(max(0.9 * max(error, 1e-10) ** (-1 / 3 if stiff else -1 / 5), 0.1), 5.0)
+        # A fourth root lies between the two methods' ideal ones, and costs far less than a power.
+        growth = min(max(0.85 / math.sqrt(math.sqrt(error)), 0.1), 5.0)
         h = max(span * growth, h) if error <= 1 and span < h else span * growth
         if steps % 16 == 0:
             jacobian(y, x, c, slopes)
@@ -185,22 +134,63 @@ def integrate(
                 status = RUNAWAY
                 break
             continue
+        if fresh >= 0:
+            steps_after[fresh], fresh = h, -1
 
         reached = 1.0
         for look in range(1, _LOOKS + 1):
             s = look / _LOOKS
+            now = t + s * span
             interpolate(dense, s, y)
-            conditions(y, drive_at(drive, t + s * span), c, tests)
-            if _first_due(tests, past) >= 0:
-                reached = _locate(s - 1 / _LOOKS, s, t, span, drive, c, dense, y, tests, past)
-                interpolate(dense, reached, y)
-                changed = True
+            x = drive_at(drive, now)
+            conditions(y, x, c, tests)
+            if first_due(tests, past) >= 0:
+                reached, changed = s, True
                 break
-            _record(t + s * span, drive_at(drive, t + s * span), y, c, trace, counts, swing)
+            note_point(now, x, y, trace, summary)
+            voltage = observe(y, x, c)
+            lowest, highest = min(lowest, voltage), max(highest, voltage)
+            if SPIKE == EVENTS:
+                # A cycle is a rise through the level that was midway in the second quarter of the run.
+                if now < (steady_from + half) / 2:
+                    lowest = highest = voltage
+                elif now < half:
+                    level = (lowest + highest) / 2
+                elif voltage_then < level <= voltage and highest - lowest > 1e-4 * abs(level):
+                    rise = now - (now - time_then) * (voltage - level) / (voltage - voltage_then)
+                    if cycle_began >= half:
+                        note_cycle(cycle_began, rise, math.nan, highest - lowest, half, summary)
+                    cycle_began, lowest, highest = rise, voltage, voltage
+                voltage_then, time_then = voltage, now
+        if changed:
+            bracket, step = (reached - 1 / _LOOKS, reached), (t, span, drive, c, dense)
+            reached = locate(bracket, step, max(tolerance / 100, 1e-14), y, tests, past, watched)
+            interpolate(dense, reached, y)
         if reached == 1 and span == stop - t:
             t, changed = stop, True
         else:
             t += reached * span
-        for i in range(SIZE):
+        _widen(ranges, y, t >= 0.9 * duration)
+        for i in range(MOVING):
             k[0, i] = k[6, i]
-    return status, t, last, counts, spikes[:spike_count]
+
+    summary.status, summary.reached = status, t
+    for i in range(ENERGY):
+        moved = ranges[_LATELY + 1, i] - ranges[_LATELY, i]
+        summary.unsettled |= moved > 1e-3 * (ranges[_EVER + 1, i] - ranges[_EVER, i])
+    for i in range(SIZE):
+        state[i] = y[i]
+
+
+@njit(cache=True, nogil=True, **OPTIONS)
+def integrate(
+    states: Any, coefficients: Any, gains: Any, run: Any, trace: Any, spikes: Any, summaries: Any, stop: Any
+) -> None:
+    """Advance each row of `states` in place, with its own coefficients and gain on the drive, until `stop[0]`.
+
+    `run` is (segments, sine, the time from which cycles count, duration, tolerance, most steps). For a single
+    row, `trace` takes rows of (time, drive, state) and `spikes` takes times; otherwise both are empty.
+    """
+    for row in range(len(states)):
+        if not stop[0]:
+            _integrate(states[row], coefficients[row], gains[row], run, trace, spikes, summaries[row])

@@ -1,6 +1,6 @@
 """One adaptive step, explicit or stiff. This file's text is compiled together with a model's functions.
 
-A step fills `dense` [5, SIZE], which `interpolate` reads, and returns its error over the tolerance.
+A step fills `dense` [5, MOVING], which `interpolate` reads, and returns its error over the tolerance.
 A drive is (segment start, value there, slope, sine amplitude, angular frequency).
 """
 
@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from devsim.solver import stack
+
 if TYPE_CHECKING:
     # Defined by the generated text in front of this one.
     given: Any = None
-    SIZE = compiled = rates = jacobian = given
+    MOVING = ENERGY = compiled = inlined = rates = jacobian = given
 
 # Dormand and Prince's 5(4) pair, and its continuous extension.
 _NODES = np.array([0, 1 / 5, 3 / 10, 4 / 5, 8 / 9, 1, 1])
@@ -32,24 +34,25 @@ _BULGE = np.array([
 ])  # fmt: skip
 # Shampine and Reichelt's L-stable Rosenbrock 2(3) pair.
 _GAMMA, _THIRD = 1 / (2 + math.sqrt(2)), 6 + math.sqrt(2)
+WIDER = MOVING + 1  # columns of a matrix with one more beside it
 
 
-@compiled
+@inlined
 def drive_at(drive: Any, t: float) -> float:
     level = drive[1] + drive[2] * (t - drive[0])
     return level + drive[3] * math.sin(drive[4] * t) if drive[3] else level
 
 
-@compiled
+@inlined
 def interpolate(dense: Any, s: float, y: Any) -> None:
     """Set `y` to the solution at the share `s` of the last step."""
-    for i in range(SIZE):
+    for i in range(MOVING):
         y[i] = dense[0, i] + s * (
             dense[1, i] + (1 - s) * (dense[2, i] + s * (dense[3, i] + (1 - s) * dense[4, i]))
         )
 
 
-@compiled
+@inlined
 def _relative(error: float, value: float, size: float) -> float:
     """`size` is the largest that the state has been; infinite for one that is not controlled."""
     if not math.isfinite(error + value):
@@ -57,20 +60,30 @@ def _relative(error: float, value: float, size: float) -> float:
     return abs(error) / max(size, abs(value), 1e-300)
 
 
-@compiled
+@inlined
+def _stage(stage: int, y: Any, t: float, h: float, drive: Any, c: Any, k: Any, end: Any) -> None:
+    for i in range(MOVING):
+        total = y[i]
+        for j in range(6):
+            total = total + h * _WEIGHTS[stage, j] * k[j, i] if _WEIGHTS[stage, j] else total
+        end[i] = total
+    rates(end, drive_at(drive, t + _NODES[stage] * h), c, k, stage)
+
+
+@inlined
 def explicit_step(
     y: Any, t: float, h: float, drive: Any, c: Any, sizes: Any, k: Any, end: Any, dense: Any
 ) -> float:
     """`k[0]` holds the rates at `t`; afterwards `k[6]` holds those at the end."""
-    for stage in range(1, 7):
-        for i in range(SIZE):
-            total = 0.0
-            for j in range(stage):
-                total += _WEIGHTS[stage, j] * k[j, i]
-            end[i] = y[i] + h * total
-        rates(end, drive_at(drive, t + _NODES[stage] * h), c, k[stage])
+    # Written out, since the compiler leaves a loop rolled and its arrays in memory.
+    _stage(1, y, t, h, drive, c, k, end)
+    _stage(2, y, t, h, drive, c, k, end)
+    _stage(3, y, t, h, drive, c, k, end)
+    _stage(4, y, t, h, drive, c, k, end)
+    _stage(5, y, t, h, drive, c, k, end)
+    _stage(6, y, t, h, drive, c, k, end)
     worst = 0.0
-    for i in range(SIZE):
+    for i in range(MOVING):
         error = bulge = 0.0
         for j in range(7):
             error += _ERROR[j] * k[j, i]
@@ -78,34 +91,40 @@ def explicit_step(
         dense[0, i], dense[1, i], dense[4, i] = y[i], end[i] - y[i], h * bulge
         dense[2, i] = h * k[0, i] - dense[1, i]
         dense[3, i] = dense[1, i] - h * k[6, i] - dense[2, i]
-        worst = max(worst, _relative(h * error, end[i], sizes[i]))
+        worst = max(worst, _relative(h * error, end[i], sizes[i] if i < ENERGY else math.inf))
     return worst
 
 
 @compiled
-def _solve(matrix: Any, scale: float, work: Any, b: Any) -> None:
-    """Overwrite `b` with x, where (1 - scale * matrix) x = b. LAPACK's overhead exceeds this whole job."""
-    for i in range(SIZE):
-        for j in range(SIZE):
-            work[i, j] = (i == j) - scale * matrix[i, j]
-        work[i, SIZE] = b[i]
-    for column in range(SIZE):
-        # A state without a derivative has a row of the identity, and stays exactly as it is.
+def _eliminate(work: Any) -> None:
+    """Make the square part of `work` diagonal. LAPACK's overhead exceeds this whole job."""
+    for column in range(MOVING):
         pivot = column
-        for row in range(column + 1, SIZE - 1):
+        for row in range(column + 1, ENERGY):
             if abs(work[row, column]) > 1e3 * abs(work[pivot, column]):
                 pivot = row
-        for j in range(SIZE + 1):
+        for j in range(MOVING + 1):
             work[column, j], work[pivot, j] = work[pivot, j], work[column, j]
-        for row in range(SIZE):
+        for row in range(MOVING):
             factor = work[row, column] / work[column, column]
-            for j in range(column, SIZE + 1 if row != column and factor else 0):
+            for j in range(column, MOVING + 1 if row != column and factor else 0):
                 work[row, j] -= factor * work[column, j]
-    for i in range(SIZE):
-        b[i] = work[i, SIZE] / work[i, i]
 
 
-@compiled
+@inlined
+def _solve(matrix: Any, scale: float, k: Any, stage: int) -> None:
+    """Overwrite `k[stage]` with x, where (1 - scale * matrix) x = k[stage]."""
+    work = stack.matrix(MOVING, WIDER)
+    for i in range(MOVING):
+        for j in range(MOVING):
+            work[i, j] = (i == j) - scale * matrix[i, j]
+        work[i, MOVING] = k[stage, i]
+    _eliminate(work)
+    for i in range(MOVING):
+        k[stage, i] = work[i, MOVING] / work[i, i]
+
+
+@inlined
 def stiff_step(
     y: Any,
     t: float,
@@ -117,40 +136,39 @@ def stiff_step(
     end: Any,
     dense: Any,
     slopes: Any,
-    work: Any,
 ) -> float:
-    """As `explicit_step`. `slopes` [SIZE, SIZE + 1] gets the Jacobian, with the drive's column last."""
+    """As `explicit_step`. `slopes` [MOVING, MOVING + 1] gets the Jacobian, with the drive's column last."""
     jacobian(y, drive_at(drive, t), c, slopes)
     pace = h * _GAMMA * (drive[2] + drive[3] * drive[4] * math.cos(drive[4] * t))
-    for i in range(SIZE):
-        k[1, i] = k[0, i] + pace * slopes[i, SIZE]
-    _solve(slopes, h * _GAMMA, work, k[1])
-    for i in range(SIZE):
+    for i in range(MOVING):
+        k[1, i] = k[0, i] + pace * slopes[i, MOVING]
+    _solve(slopes, h * _GAMMA, k, 1)
+    for i in range(MOVING):
         end[i] = y[i] + h / 2 * k[1, i]
-    rates(end, drive_at(drive, t + h / 2), c, k[4])
-    for i in range(SIZE):
+    rates(end, drive_at(drive, t + h / 2), c, k, 4)
+    for i in range(MOVING):
         k[2, i] = k[4, i] - k[1, i]
-    _solve(slopes, h * _GAMMA, work, k[2])
-    for i in range(SIZE):
+    _solve(slopes, h * _GAMMA, k, 2)
+    for i in range(MOVING):
         k[2, i] += k[1, i]
         end[i] = y[i] + h * k[2, i]
-    rates(end, drive_at(drive, t + h), c, k[6])
-    for i in range(SIZE):
-        k[3, i] = k[6, i] - _THIRD * (k[2, i] - k[4, i]) - 2 * (k[1, i] - k[0, i]) + pace * slopes[i, SIZE]
-    _solve(slopes, h * _GAMMA, work, k[3])
+    rates(end, drive_at(drive, t + h), c, k, 6)
+    for i in range(MOVING):
+        k[3, i] = k[6, i] - _THIRD * (k[2, i] - k[4, i]) - 2 * (k[1, i] - k[0, i]) + pace * slopes[i, MOVING]
+    _solve(slopes, h * _GAMMA, k, 3)
     worst = 0.0
-    for i in range(SIZE):
+    for i in range(MOVING):
         dense[0, i], dense[1, i], dense[3, i], dense[4, i] = y[i], end[i] - y[i], 0.0, 0.0
         dense[2, i] = h * (k[1, i] - k[2, i]) / (1 - 2 * _GAMMA)
-        worst = max(worst, _relative(h / 6 * (k[1, i] - 2 * k[2, i] + k[3, i]), end[i], sizes[i]))
+        worst = max(worst, _relative(h / 6 * (k[1, i] - 2 * k[2, i] + k[3, i]), end[i], sizes[i] if i < ENERGY else math.inf))
     return worst
 
 
-@compiled
+@inlined
 def fastest_rate(slopes: Any) -> float:
     """Return an estimate of the Jacobian's largest eigenvalue that does not depend on the states' units."""
     fastest = 0.0
-    for i in range(SIZE):
+    for i in range(MOVING):
         for j in range(i + 1):
             fastest = max(fastest, math.sqrt(abs(slopes[i, j] * slopes[j, i])))
     return fastest
