@@ -16,6 +16,7 @@ _HOMES = {
     "Profile": "physics.profile",
     "load_profile": "physics.profile",
     "simulate": "lab.simulate",
+    "sweep": "lab.sweep",
     "Neurons": "nn.neurons",
     "Repeat": "nn.time",
     "Rate": "nn.time",

@@ -73,3 +73,37 @@ def cli(capsys, monkeypatch, tmp_path):
         return stopped.value.code or 0, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """A Dask scheduler on the loopback address and two worker processes: (address, workers)."""
+    distributed = pytest.importorskip("distributed")
+    with distributed.LocalCluster(
+        n_workers=0, host="127.0.0.1", dashboard_address=None, processes=True
+    ) as local:
+        command = [
+            sys.executable,
+            "-m",
+            "distributed.cli.dask_worker",
+            local.scheduler_address,
+            "--host",
+            "127.0.0.1",
+        ]
+        command += [
+            "--no-nanny",
+            "--no-dashboard",
+            "--nthreads",
+            "1",
+            "--local-directory",
+            str(tmp_path / "dask"),
+        ]
+        environment = os.environ | {"OMP_NUM_THREADS": "1"}
+        workers = [subprocess.Popen(command, stderr=subprocess.DEVNULL, env=environment) for _ in range(2)]
+        try:
+            local.wait_for_workers(2, timeout=60)
+            yield local.scheduler_address, workers
+        finally:
+            for worker in workers:
+                worker.kill()
+                worker.wait()

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import torch
 import yaml
 
@@ -79,3 +80,20 @@ LAYOUTS = {
 
 
 TRAINABLE = [name for name in shipped("device_profiles") if devsim.load_profile(name).dt]
+
+SWITCH = {"R_off": 13.5e3, "R_on": 2.8e3, "V_th": 1.2, "V_hold": 0.4, "C_m": 1e-9, "R_s": 40e3}
+
+
+def switch_window(**changes):
+    """The drives between which vo2_switch oscillates, in closed form."""
+    p = SWITCH | changes
+    return p["V_th"] * (1 + p["R_s"] / p["R_off"]), p["V_hold"] * (1 + p["R_s"] / p["R_on"])
+
+
+def switch_frequency(drive, **changes):
+    p, period = SWITCH | changes, 0
+    for device, start, end in ((p["R_off"], p["V_hold"], p["V_th"]), (p["R_on"], p["V_th"], p["V_hold"])):
+        total = 1 / p["R_s"] + 1 / device
+        rest = drive / p["R_s"] / total
+        period += p["C_m"] / total * np.log((rest - start) / (rest - end))
+    return np.asarray(1 / period)

@@ -1,12 +1,13 @@
 """The commands. Each imports its own machinery, so that `--help` answers at once."""
 
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import devsim
-from devsim.cli.output import print_json, print_table, progress_bar
+from devsim.cli.output import ProgressBar, print_json, print_table
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
@@ -14,12 +15,28 @@ app = typer.Typer(
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, with numbers in SI.")]
 Changes = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Such as C_m=2nF.")]
+Device = Annotated[str, typer.Argument(help="A built-in profile, or a YAML file.")]
+Out = Annotated[Path | None, typer.Option(help="The run folder. By default a new one under runs/.")]
+Resume = Annotated[
+    bool, typer.Option("--resume", help="Continue the run in --out, or the newest under runs/.")
+]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Of a Dask cluster to run on.")]
+_DRIVES = (
+    "5V, step:FROM:TO:TIME, ramp:FROM:TO, pulse:LOW:HIGH:WIDTH:PERIOD, sine:OFFSET:AMPLITUDE:FREQUENCY, "
+    "or a file of time and value."
+)
 
 
-def _changed_profile(profile: str, changes: list[str] | None) -> Any:
-    from devsim.physics.field import Field, split_assignment
+def _carry_out(
+    document: Any, out: Path | None, json: bool, resume: bool = False, device: str | None = None
+) -> None:
+    from devsim.cli.results import print_result
+    from devsim.experiment.kinds import carry_out
 
-    return devsim.load_profile(profile).changed(Field.of(dict(map(split_assignment, changes or ())), "--set"))
+    with closing(ProgressBar()) as bar:
+        result = carry_out(document, out, resume, bar, device)
+    if result is not None:
+        print_json(result) if json else print_result(document.kind, result)
 
 
 def _print_version(asked: bool) -> None:
@@ -51,95 +68,77 @@ def run(
     device: Annotated[
         str | None, typer.Option(help="Such as cpu or cuda:1. By default a GPU, if there is one.")
     ] = None,
-    out: Annotated[
-        Path | None, typer.Option(help="The run folder. By default a new one under runs/.")
-    ] = None,
-    resume: Annotated[
-        bool, typer.Option("--resume", help="Keep the finished trials in the run folder.")
-    ] = False,
+    out: Out = None,
+    resume: Resume = False,
     json: Json = False,
 ) -> None:
-    """Train a network of device neurons on one task after another, and write a report."""
-    from devsim.experiment.run import run_experiment, total_epochs
-    from devsim.experiment.settings import load_experiment
-    from devsim.experiment.team import joined_team
+    """Carry out an experiment file. The default trains device neurons on one task after another."""
+    from devsim.experiment.document import load_document
 
-    loaded = load_experiment(experiment, changes or ())
-    with joined_team() as team, progress_bar(total_epochs(loaded), shown=team.rank == 0) as advance:
-        result = run_experiment(loaded, out, device, resume, advance, team)
-    if result is None:
-        return None
-    if json:
-        return print_json(result)
-    rows = [
-        (
-            name,
-            f"{m['final_accuracy']:.1%}",
-            f"{m['forgetting']:.1%}",
-            f"{m['strength']:g}" if m["strength"] else "",
-        )
-        for name, m in result["methods"].items()
-    ]
-    print_table(("method", "final accuracy", "forgetting", "strength"), rows)
-    return print(f"\nBackend: {result['backend']}\nReport: {result['report']}")
+    _carry_out(load_document(experiment, changes or ()), out, json, resume, device)
 
 
 @app.command()
 def simulate(
-    profile: Annotated[str, typer.Argument(help="A built-in profile, or a YAML file.")],
-    drive: Annotated[
-        str,
-        typer.Option(
-            help="5V, step:FROM:TO:TIME, ramp:FROM:TO, pulse:LOW:HIGH:WIDTH:PERIOD, "
-            "sine:OFFSET:AMPLITUDE:FREQUENCY, or a CSV file of time and value."
-        ),
-    ],
+    profile: Device,
+    drive: Annotated[str, typer.Option(help=_DRIVES)],
     duration: Annotated[str, typer.Option(help="Such as 1ms.")],
     changes: Changes = None,
     noise: Annotated[str | None, typer.Option(help="Standard deviation of noise on the drive.")] = None,
     noise_interval: Annotated[str | None, typer.Option(help="How long each noise value is held.")] = None,
     seed: Annotated[int, typer.Option(help="Of the noise.")] = 0,
-    tolerance: Annotated[float, typer.Option(help="Relative error of each step.")] = 1e-9,
-    out: Annotated[
-        Path | None, typer.Option(help="The run folder. By default a new one under runs/.")
-    ] = None,
+    tolerance: Annotated[float | None, typer.Option(help="Relative error of each step; 1e-9.")] = None,
+    out: Out = None,
     json: Json = False,
 ) -> None:
     """Simulate one device accurately: its waveforms, frequency and regime."""
-    from devsim.experiment.simulation import save_simulation
-    from devsim.physics.units import format_quantity
+    from devsim.experiment.document import from_flags
 
-    device = _changed_profile(profile, changes)
-    settings = {
-        "drive": drive,
-        "duration": duration,
-        "noise": noise,
-        "noise_interval": noise_interval,
-        "seed": seed,
-        "tolerance": tolerance,
-    }
-    simulation = devsim.simulate(device, **settings)
-    result = simulation.summary() | save_simulation(simulation, settings, out)
-    if json:
-        return print_json(result)
-    rows = [("regime", result["regime"]), ("spikes", str(result["spike_count"]))]
-    figures = {
-        "frequency": "Hz",
-        "amplitude": "V" if "voltage" in device.model.outputs else "1",
-        "energy_per_spike": "J",
-    }
-    rows += [
-        (name.replace("_", " "), format_quantity(result[name], u, 6))
-        for name, u in figures.items()
-        if result[name]
-    ]
-    print_table(("", ""), rows)
-    return print(f"\nReport: {result['report']}")
+    flags = {"drive": drive, "duration": duration, "noise": noise, "noise_interval": noise_interval}
+    _carry_out(from_flags("simulate", profile, changes, **flags, seed=seed, tolerance=tolerance), out, json)
+
+
+@app.command()
+def sweep(
+    profile: Device,
+    duration: Annotated[str, typer.Option(help="Of each point, such as 1ms.")],
+    vary: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=VALUES", help="Such as drive=2V:12V:100, R_s=1k:1M:50:log or C_m=1nF,2nF."
+        ),
+    ] = None,
+    drive: Annotated[str | None, typer.Option(help=f"Unless it is varied: {_DRIVES}")] = None,
+    samples: Annotated[
+        int | None, typer.Option(help="Devices to draw from the spread, at each point.")
+    ] = None,
+    spread: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=SHARE", help="Such as V_th=5%, beside the profile's own."),
+    ] = None,
+    seed: Annotated[int, typer.Option(help="Of the draws.")] = 0,
+    changes: Changes = None,
+    tolerance: Annotated[float | None, typer.Option(help="Relative error of each step; 1e-6.")] = None,
+    backend: Annotated[str, typer.Option(help="cpu, or gpu for fixed steps of the profile's dt.")] = "cpu",
+    threads: Annotated[int | None, typer.Option(help="By default one for each core.")] = None,
+    scheduler: Scheduler = None,
+    table: Annotated[str, typer.Option(help="The results' format: parquet or csv.")] = "parquet",
+    out: Out = None,
+    resume: Resume = False,
+    json: Json = False,
+) -> None:
+    """Map a device's regime and frequency over a grid of values, or over its spread."""
+    from devsim.experiment.document import assignments, from_flags
+
+    flags: dict[str, Any] = {"vary": assignments("--vary", vary), "spread": assignments("--spread", spread)}
+    flags |= {"drive": drive, "duration": duration, "samples": samples, "seed": seed, "tolerance": tolerance}
+    flags |= {"backend": backend, "threads": threads, "scheduler": scheduler, "table": table}
+    _carry_out(from_flags("sweep", profile, changes, **flags), out, json, resume)
 
 
 @app.command()
 def export(
-    profile: Annotated[str, typer.Argument(help="A built-in profile, or a YAML file.")],
+    profile: Device,
     to: Annotated[str, typer.Option(help="The format: spice.")],
     drive: Annotated[str | None, typer.Option(help="As for simulate. It adds a test bench.")] = None,
     duration: Annotated[str | None, typer.Option(help="Of the test bench.")] = None,
@@ -149,13 +148,14 @@ def export(
 ) -> None:
     """Write a device as a SPICE subcircuit, or as a whole test bench for ngspice."""
     from devsim.errors import DevsimError, check_choice
+    from devsim.experiment.document import from_flags
     from devsim.files import write_text
     from devsim.lab.export import spice_netlist
 
     check_choice("--to", to, ["spice"])
     if out is not None and out.exists():
         raise DevsimError(f"{out}: the file exists. Give --out a new name.")
-    netlist = spice_netlist(_changed_profile(profile, changes), drive, duration)
+    netlist = spice_netlist(from_flags("export", profile, changes).profile(), drive, duration)
     if out is not None:
         write_text(out, netlist)
     if json:

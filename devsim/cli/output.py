@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+from rich import progress
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.table import Table
+
+from devsim.experiment.progress import Progress
 
 
 def print_json(result: dict[str, Any]) -> None:
@@ -26,30 +27,35 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     Console(markup=False, highlight=False, emoji=False).print(table)
 
 
-@contextmanager
-def progress_bar(total: int, shown: bool = True) -> Iterator[Callable[[str, int], None]]:
-    """Yield `advance(label, steps)`. A log file gets a line at every tenth, in place of the bar."""
-    console = Console(stderr=True)
-    columns = (
-        BarColumn(),
-        TaskProgressColumn(),
-        TimeRemainingColumn(),
-        TextColumn("{task.description}", markup=False),
-    )
-    with Progress(
-        *columns,
-        console=console,
-        transient=True,
-        disable=not (shown and console.is_terminal),
-        refresh_per_second=4,
-    ) as bar:
-        task, done = bar.add_task("starting", total=total), 0
+class ProgressBar(Progress):
+    """A log file gets a line at every tenth, in place of the bar."""
 
-        def advance(label: str, steps: int) -> None:
-            nonlocal done
-            bar.update(task, description=label, advance=steps)
-            if shown and not console.is_terminal and (done + steps) * 10 // total > done * 10 // total:
-                print(f"{(done + steps) / total:4.0%} {label}", file=sys.stderr, flush=True)
-            done += steps
+    def __init__(self) -> None:
+        console = Console(stderr=True)
+        self._total = self._done = 0
+        self._bar = progress.Progress(
+            progress.BarColumn(),
+            progress.TaskProgressColumn(),
+            progress.TimeRemainingColumn(),
+            progress.TextColumn("{task.description}", markup=False),
+            console=console,
+            transient=True,
+            disable=not console.is_terminal,
+            refresh_per_second=4,
+        )
 
-        yield advance
+    def start(self, total: int) -> None:
+        self._total, self._task = total, self._bar.add_task("starting", total=total)
+        self._bar.start()
+
+    def advance(self, label: str, steps: int) -> None:
+        if not self._total:
+            return
+        before, self._done = self._done, self._done + steps
+        self._bar.update(self._task, description=label, advance=steps)
+        if self._bar.disable and self._done * 10 // self._total > before * 10 // self._total:
+            print(f"{self._done / self._total:4.0%} {label}", file=sys.stderr, flush=True)
+
+    def close(self) -> None:
+        if not self._bar.disable:
+            self._bar.stop()

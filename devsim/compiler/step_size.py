@@ -90,11 +90,11 @@ def _remedy(profile: Profile, tau: float) -> str:
     return f"Write 'substeps: {substeps}' or {shorter}" if substeps <= MAX_SUBSTEPS else f"Write {shorter}"
 
 
-def check_stable(profile: Profile, values: Mapping[str, Any]) -> None:
-    """Refuse a step that amplifies what the equations damp. `values` may hold per-neuron arrays."""
+def diverging(profile: Profile, values: Mapping[str, Any]) -> np.ndarray:
+    """Return, for each device in a flat array, whether the step amplifies what the equations damp."""
     assert profile.dt is not None
     if not profile.model.derivatives:
-        return
+        return np.zeros(1, bool)
     step = profile.dt / profile.substeps
     jacobian, factors = _matrices(profile.model, values)
     identity = np.eye(jacobian.shape[-1])
@@ -106,7 +106,15 @@ def check_stable(profile: Profile, values: Mapping[str, Any]) -> None:
         for row in range(len(identity)):
             growth[:, row] += spans[:, row, None] * np.einsum("cj,cjk->ck", jacobian[:, row], growth)
     damped = np.linalg.eigvals(jacobian).real.max(-1) * step <= 1e-12
-    if (damped & (np.abs(np.linalg.eigvals(growth)).max(-1) > 1 + 1e-9)).any():
+    growing = np.abs(np.linalg.eigvals(growth)).max(-1) > 1 + 1e-9
+    return (damped & growing).reshape(-1, len(profile.model.modes())).any(1)
+
+
+def check_stable(profile: Profile, values: Mapping[str, Any]) -> None:
+    """Refuse a step that diverges. `values` may hold per-neuron arrays."""
+    assert profile.dt is not None
+    if diverging(profile, values).any():
+        step = profile.dt / profile.substeps
         tau = shortest_time_constant(profile.model, values)
         other = ", or 'integrator: exponential'" if profile.integrator == "euler" else ""
         raise DevsimError(

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import json
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -11,42 +9,44 @@ import numpy as np
 import pandas as pd
 
 from devsim.compiler.step_size import coarse_step_advice
-from devsim.errors import DevsimError, warn_once
+from devsim.errors import warn_once
+from devsim.experiment.document import Document
 from devsim.experiment.inspection import inspect_network
 from devsim.experiment.network import build_network
 from devsim.experiment.parts import build_tasks, choose_device
-from devsim.experiment.settings import Experiment
-from devsim.experiment.team import Team
-from devsim.experiment.trials import Bench, Progress, Trial
+from devsim.experiment.progress import Progress
+from devsim.experiment.settings import Experiment, read_experiment
+from devsim.experiment.team import Team, joined_team
+from devsim.experiment.trials import Bench, Trial
 from devsim.report.page import write_report
 from devsim.runs.folder import RunFolder, versions
 
-_MUST_MATCH = ("settings", "profile", "inputs")
+
+def run_training(
+    document: Document, out: Path | None, device_name: str | None, resume: bool, progress: Progress
+) -> dict[str, Any] | None:
+    """Return the results; None in all but the leader of the processes that torchrun starts."""
+    with joined_team() as team:
+        return _run(document, out, device_name, resume, progress, team)
 
 
-def total_epochs(experiment: Experiment) -> int:
+def _total_epochs(experiment: Experiment) -> int:
     trials = sum(max(len(m.strength), 1) + len(experiment.seeds) - 1 for m in experiment.methods.values())
     return trials * experiment.tasks.count * experiment.training.epochs
 
 
-def run_experiment(
-    experiment: Experiment,
-    out: Path | None = None,
-    device_name: str | None = None,
-    resume: bool = False,
-    progress: Progress = lambda *_: None,
-    team: Team = Team(),  # noqa: B008
+def _run(
+    document: Document,
+    out: Path | None,
+    device_name: str | None,
+    resume: bool,
+    progress: Progress,
+    team: Team,
 ) -> dict[str, Any] | None:
-    """Return the results, which the folder's run.json also holds; None in all but the team's leader."""
+    experiment = read_experiment(document)
     device, tasks = choose_device(device_name), build_tasks(experiment)
     build_network(experiment, tasks, 0, device)  # what is wrong should show before a folder is made
-    record = {
-        "kind": "train",
-        "name": experiment.name,
-        "started": datetime.now(UTC).isoformat(timespec="seconds"),
-        "settings": experiment.settings(),
-        "profile": experiment.profile.to_dict(),
-        "inputs": dict(tasks[0].hashes),
+    record = document.record(experiment.profile, experiment.settings(), dict(tasks[0].hashes)) | {
         "data_credit": tasks[0].credit,
         "tasks": [
             {"name": t.name, "train": len(t.train), "validation": len(t.validation), "test": len(t.test)}
@@ -55,7 +55,9 @@ def run_experiment(
         "device": str(device),
         "versions": versions("torch", "numba", "numpy"),
     }
-    folder = team.from_leader(lambda: _reopen(record, out) if resume else _begin(record, out))
+    folder = team.from_leader(lambda: (RunFolder.reopen if resume else RunFolder.begin)(record, out))
+    if team.rank == 0:
+        progress.start(_total_epochs(experiment))
     bench = Bench(experiment, tasks, device, folder, progress)
     methods, (first_seed, *other_seeds) = experiment.methods, experiment.seeds
     # The strength is chosen on the first seed's validation samples; the test samples have no say.
@@ -94,26 +96,6 @@ def run_experiment(
     }
     folder.write_record(record | {"results": results, "inspected": {"trial": shown.name, **inside}})
     return results | {"folder": str(folder.path), "report": str(write_report(folder))}
-
-
-def _begin(record: dict[str, Any], out: Path | None) -> RunFolder:
-    folder = RunFolder.create(out, record["name"])
-    folder.write_record(record)
-    return folder
-
-
-def _reopen(record: dict[str, Any], out: Path | None) -> RunFolder:
-    folder = RunFolder.newest(record["name"]) if out is None else RunFolder(out)
-    stored = folder.read_record()
-    for key in _MUST_MATCH:
-        now, then = json.loads(json.dumps(record[key])), stored.get(key, {})
-        if changed := [name for name in now if now[name] != then.get(name)]:
-            raise DevsimError(
-                f"{folder.path}: {key}.{changed[0]} differs from the run there. Resume with the same "
-                "experiment and --set options, or leave --resume out and give --out a new folder."
-            )
-    record["started"] = stored.get("started")
-    return folder
 
 
 def _validation_score(trial: Trial) -> float:

@@ -1,48 +1,23 @@
-"""Read and check an experiment file."""
+"""Read and check the settings of a training experiment."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from devsim.compiler.step import RESET_GRADIENTS
 from devsim.engine.backends import BACKENDS
 from devsim.experiment.budget import read_bytes
-from devsim.files import locate
+from devsim.experiment.document import FORMAT, Document, long_form
 from devsim.learn import data
 from devsim.learn.ewc import LABELS
 from devsim.learn.trainer import GRADIENTS
 from devsim.nn import encode, surrogate
-from devsim.physics.field import Field, split_assignment
-from devsim.physics.profile import Profile, read_profile
-from devsim.physics.yaml_file import parse_yaml, read_yaml
+from devsim.physics.field import Field
+from devsim.physics.profile import Profile
 
-FORMAT = 1
-EXPERIMENTS = "experiments"
-DEFAULT = "permuted_digits"
-
-_KEYS = (
-    "format",
-    "title",
-    "profile",
-    "parameters",
-    "data",
-    "tasks",
-    "network",
-    "training",
-    "methods",
-    "seeds",
-    "memory_budget",
-)
 _EWC_KEYS = ("strength", "samples", "labels")
 _METHOD_KEYS = {"none": (), "ewc": _EWC_KEYS, "online_ewc": (*_EWC_KEYS, "decay")}
-_SHORT_FORMS = {
-    "data": "name",
-    "tasks": "kind",
-    "network": "kind",
-    "surrogate": "name",
-}  # what a lone value there stands for
 
 
 @dataclass(frozen=True)
@@ -125,65 +100,28 @@ class Experiment:
         }
 
 
-def load_experiment(name: str = DEFAULT, overrides: Sequence[str] = ()) -> Experiment:
-    """Return a built-in experiment or a file, changed by `overrides` such as "training.epochs=2"."""
-    path = locate("experiment", name, EXPERIMENTS)
-    document = read_yaml(path)
-    document.check_format(FORMAT)
-    if "model" in document.mapping():
-        raise document.error("this is a profile, not an experiment. Write 'devsim run --set profile=FILE'.")
-    for override in overrides:
-        _apply_override(document, override)
-    document.mapping(_KEYS, required=("profile",))
+def read_experiment(source: Document) -> Experiment:
+    document, profile = source.settings, source.profile()
     get = document.get
-    profile = read_profile(get("profile")).changed(get("parameters"))
     seeds = tuple(item.integer(least=0) for item in get("seeds", [0]).items())
     if not seeds or len(set(seeds)) < len(seeds):
         raise get("seeds").wrong("a list of different whole numbers, such as [0, 1, 2]")
     budget = get("memory_budget")
-    if budget.value is not None and _long_form(get("network")).get("chunk").value is not None:
+    if budget.value is not None and long_form(get("network")).get("chunk").value is not None:
         raise budget.error("it picks the chunk, which network.chunk also sets. Keep one.")
     return Experiment(
-        name=path.stem,
-        title=get("title", path.stem).text(),
+        name=source.name,
+        title=source.title(source.name),
         profile=profile,
-        data=_data(_long_form(get("data"))),
-        tasks=_tasks(_long_form(get("tasks"))),
-        network=_network(_long_form(get("network")), profile),
+        data=_data(long_form(get("data"))),
+        tasks=_tasks(long_form(get("tasks"))),
+        network=_network(long_form(get("network")), profile),
         training=_training(get("training")),
         methods=_methods(get("methods", ["none"])),
         seeds=seeds,
         memory_budget=None if budget.value is None else read_bytes(budget),
         document=document,
     )
-
-
-def _long_form(section: Field) -> Field:
-    """Turn `data: digits` into `data: {name: digits}`, and `methods: [none]` into `methods: {none: }`."""
-    short = _SHORT_FORMS.get(section.key.rpartition(".")[2])
-    if short and isinstance(section.value, str):
-        section.value = {short: Field(**vars(section))}
-    elif section.key == "methods" and not isinstance(section.value, dict):
-        section.value = {
-            item.text(): Field(None, item.origin, item.key, item.line) for item in section.items()
-        }
-    return section
-
-
-def _apply_override(document: Field, override: str) -> None:
-    key, text = split_assignment(override)
-    *parents, last = key.split(".")
-    if not parents and last not in _KEYS:
-        parents = ["parameters"]
-    section = document
-    for name in parents:
-        entries = section.mapping()
-        section.value = entries
-        section = _long_form(entries.setdefault(name, Field(None, "--set", section.key_of(name))))
-    value = Field(text, "--set", section.key_of(last))
-    if text.startswith(("[", "{")):
-        value = parse_yaml(text, "--set", key=value.key)
-    section.value = section.mapping() | {last: value}
 
 
 def _data(section: Field) -> Data:
@@ -230,7 +168,7 @@ def _network(section: Field, profile: Profile) -> Network:
         hidden=hidden,
         steps=get("steps", 16).integer(most=1_000_000),
         encoder=get("encoder", "direct").choice(encode.BY_NAME),
-        surrogate=_surrogate(_long_form(get("surrogate")), profile),
+        surrogate=_surrogate(long_form(get("surrogate")), profile),
         reset_grad=get("reset_grad", "surrogate").choice(RESET_GRADIENTS),
         learn=tuple(item.choice(profile.parameters) for item in get("learn").items()),
         initial_rate=rate,
@@ -277,7 +215,7 @@ def _training(section: Field) -> Training:
 
 def _methods(section: Field) -> dict[str, Method]:
     methods = {}
-    for name, spec in _long_form(section).mapping(_METHOD_KEYS).items():
+    for name, spec in long_form(section).mapping(_METHOD_KEYS).items():
         spec.mapping(_METHOD_KEYS[name])
         if name == "none":
             methods[name] = Method()

@@ -1,37 +1,35 @@
-"""Keep a simulation as a run folder."""
+"""Run a simulation, and keep it as a run folder."""
 
 from __future__ import annotations
 
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from devsim.experiment.document import KEYS, Document
 from devsim.files import file_hashes
-from devsim.lab.simulate import Simulation
+from devsim.lab.simulate import TOLERANCE, simulate_from
 from devsim.report.page import write_report
 from devsim.runs.folder import RunFolder, versions
+from devsim.solver.drive import drive_files
 
 
-def save_simulation(simulation: Simulation, settings: dict[str, Any], out: Path | None) -> dict[str, str]:
-    """`settings` are the arguments of `simulate`. Returns the paths of the folder and its report."""
-    profile, waveform = simulation.profile, Path(settings["drive"])
-    folder = RunFolder.create(out, profile.name)
+def run_simulation(document: Document, out: Path | None) -> dict[str, Any]:
+    profile, given = document.profile(), document.settings.get
+    simulation = simulate_from(profile, document.settings)
+    defaults = {"seed": 0, "tolerance": TOLERANCE}
+    settings = {key: given(key, defaults.get(key)).plain() for key in KEYS["simulate"]}
+    drive = settings["drive"] if isinstance(settings["drive"], str) else "a waveform"
+    settings |= {
+        "title": document.title(f"{profile.name} driven with {drive}"),
+        "duration": simulation.duration,
+    }
+    record = document.record(profile, settings, file_hashes(drive_files(given("drive"))))
+    results = simulation.summary() | {"amplitude_unit": profile.model.amplitude_unit}
+
+    folder = RunFolder.create(out, document.name)
     folder.write_table("trace.csv", simulation.to_frame())
     folder.write_table("spikes.csv", pd.DataFrame({"time": simulation.spike_times}))
-    folder.write_record(
-        {
-            "kind": "simulate",
-            "name": profile.name,
-            "started": datetime.now(UTC).isoformat(timespec="seconds"),
-            "settings": {"title": f"{profile.name} driven with {settings['drive']}"}
-            | settings
-            | {"duration": simulation.duration},
-            "profile": profile.to_dict(),
-            "inputs": file_hashes([waveform] if waveform.is_file() else []),
-            "versions": versions("numba", "numpy"),
-            "results": simulation.summary(),
-        }
-    )
-    return {"folder": str(folder.path), "report": str(write_report(folder))}
+    folder.write_record(record | {"versions": versions("numba", "numpy"), "results": results})
+    return results | {"folder": str(folder.path), "report": str(write_report(folder))}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -14,6 +14,7 @@ import torch
 from devsim.errors import DevsimError
 from devsim.experiment.network import build_network
 from devsim.experiment.parts import build_trainer
+from devsim.experiment.progress import Progress
 from devsim.experiment.settings import Experiment
 from devsim.experiment.team import Team
 from devsim.files import replacing
@@ -23,8 +24,6 @@ from devsim.learn.trainer import Hook, Trainer
 from devsim.runs.folder import RunFolder
 
 CHECKPOINT_FORMAT = 1
-
-Progress = Callable[[str, int], None]  # what is being done, and how many more epochs are finished
 
 
 @dataclass
@@ -55,7 +54,7 @@ class _Log(Hook):
 
     def after_epoch(self, trainer: Trainer, task: Task, loss: float) -> None:
         self.trial.losses.append(loss)
-        self.progress(f"{self.trial.name}, {task.name}", 1)
+        self.progress.advance(f"{self.trial.name}, {task.name}", 1)
 
 
 @dataclass
@@ -73,7 +72,9 @@ class Bench:
         missing = team.from_leader(lambda: [trial for trial in planned if not self.folder.has(trial.record)])
         team.share(missing, self._run)
         elsewhere = len(planned) - len(missing[team.rank :: team.size])
-        self.progress("finished trials", elsewhere * len(self.tasks) * self.experiment.training.epochs)
+        self.progress.advance(
+            "finished trials", elsewhere * len(self.tasks) * self.experiment.training.epochs
+        )
         finished: dict[str, list[Trial]] = {}
         for trial in planned:
             finished.setdefault(trial.method, []).append(Trial(**self.folder.read_json(trial.record)))

@@ -32,7 +32,11 @@ def spice_netlist(profile: Profile, drive: Any = None, duration: float | str | N
         raise DevsimError("export: a test bench needs both --drive and --duration. Give both, or neither.")
     ours = simulate(profile, drive, duration)
     step = _longest_step(ours)
-    waveform = _source(read_drive(Field.of(drive, "export", "drive"), profile.model.input_unit, ours.duration), ours.duration, step)
+    waveform = _source(
+        read_drive(Field.of(drive, "export", "drive"), profile.model.input_unit, ours.duration),
+        ours.duration,
+        step,
+    )
     lines = [
         f"Idrive 0 in {waveform}" if profile.model.input_unit == "A" else f"Vdrive in 0 {waveform}",
         f"Xdevice in out 0 {circuit.name}",
@@ -53,7 +57,8 @@ def spice_netlist(profile: Profile, drive: Any = None, duration: float | str | N
 def _longest_step(ours: Simulation) -> float:
     """Resolve the shortest phase between events, but take no more than a few million steps."""
     time = ours.traces["time"]
-    phases = np.diff(np.unique([*time[1:][np.diff(time) == 0], *ours.spike_times]))
+    events = time[1:][(np.diff(time) == 0) & (time[1:] < ours.duration)]
+    phases = np.diff(np.unique([*events, *ours.spike_times]))
     shortest = min([ours.duration / 10, *([1 / ours.frequency] if ours.frequency else []), *phases])
     return float(max(shortest / _STEPS_PER_PHASE, ours.duration / 5e6))
 

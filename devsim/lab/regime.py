@@ -51,7 +51,9 @@ def judge(
         "regime": np.where(oscillating, OSCILLATING, np.where(latched, LATCHED, SILENT)).astype(np.int8),
         "frequency": np.where(oscillating, cycles / span, 0),
         "amplitude": np.where(oscillating, found["total_swing"] / cycles, 0),
-        "energy_per_spike": np.where(oscillating & ("power" in model.outputs), found["energy"] / cycles, np.nan),
+        "energy_per_spike": np.where(
+            oscillating & ("power" in model.outputs), found["energy"] / cycles, np.nan
+        ),
         "spike_count": found["spikes"].copy(),
         "doubt": np.select(doubts, range(1, len(DOUBTS)), 0).astype(np.int8),
     }

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from devsim.errors import DevsimError, warn_once
+from devsim.errors import warn_once
 from devsim.lab.regime import DOUBTS, REGIMES, judge
 from devsim.physics.expression import evaluate
 from devsim.physics.field import Field
@@ -17,6 +17,8 @@ from devsim.solver.solve import MOST_ROWS, solver_of
 
 if TYPE_CHECKING:
     import pandas as pd
+
+TOLERANCE = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,13 +56,13 @@ def simulate(
     noise: float | str | None = None,
     noise_interval: float | str | None = None,
     seed: int = 0,
-    tolerance: float = 1e-9,
+    tolerance: float = TOLERANCE,
 ) -> Simulation:
     """Integrate the device from rest, with adaptive steps and located events.
 
     `drive` is a constant, a form such as "pulse:0V:5V:1us:10us", a CSV file, or (times, values).
     `noise` is the standard deviation of Gaussian noise on the drive, drawn anew from `seed` every
-    `noise_interval`. `tolerance` is each step's error, relative to the state's largest size.
+    `noise_interval`. `tolerance` is each step's error, relative to the state.
     """
     settings = {"duration": duration, "noise": noise, "noise_interval": noise_interval, "seed": seed}
     return simulate_from(
@@ -71,7 +73,10 @@ def simulate(
 def simulate_from(profile: Profile, settings: Field) -> Simulation:
     """`simulate`, for arguments that know their place in a file."""
     model, given = profile.model, settings.get
-    seconds, accuracy = given("duration").quantity("s", positive=True), read_tolerance(given("tolerance", 1e-9))
+    seconds, accuracy = (
+        given("duration").quantity("s", positive=True),
+        read_tolerance(given("tolerance", TOLERANCE)),
+    )
     source = read_drive(given("drive"), model.input_unit, seconds)
     if (given("noise").value is None) != (given("noise_interval").value is None):
         raise settings.error("noise has a size and a bandwidth. Give both noise and noise_interval.")
@@ -107,6 +112,6 @@ def simulate_from(profile: Profile, settings: Field) -> Simulation:
 
 
 def read_tolerance(given: Field) -> float:
-    if not 1e-13 <= given.quantity("1") <= 1e-2:
-        raise given.wrong("a number from 1e-13 to 1e-2")
+    if not 1e-13 <= given.quantity("1") <= 1e-4:
+        raise given.wrong("a number from 1e-13 to 1e-4")
     return given.quantity("1")

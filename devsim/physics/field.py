@@ -150,9 +150,9 @@ class Field:
             raise number.error(f"got {number.value}, but this devsim reads up to {newest}. Upgrade devsim.")
 
 
-def split_assignment(text: str) -> tuple[str, str]:
-    """Return the two sides of a --set option."""
+def split_assignment(text: str, flag: str = "--set") -> tuple[str, str]:
+    """Return the two sides of an option's KEY=VALUE."""
     key, _, value = (part.strip() for part in text.partition("="))
     if not key or not value:
-        raise DevsimError(f"--set: got {quote(text)}. Write KEY=VALUE, such as C_m=2nF.")
+        raise DevsimError(f"{flag}: got {quote(text)}. Write KEY=VALUE, such as C_m=2nF.")
     return key, value

@@ -12,12 +12,23 @@ from typing import Any
 import numpy as np
 
 from devsim.errors import DevsimError
-from devsim.physics.expression import TRUE, Node, evaluate, number, substitute, symbol, symbols_in
+from devsim.physics.expression import (
+    TRUE,
+    Node,
+    apply,
+    evaluate,
+    evaluator,
+    number,
+    substitute,
+    symbol,
+    symbols_in,
+)
 from devsim.physics.notation import as_text
 from devsim.physics.units import format_quantity
 
 SPIKE = "spike"
 BOUNDS = {"above": np.greater, "at_least": np.greater_equal, "below": np.less, "at_most": np.less_equal}
+_BOUND_TESTS = {"above": "gt", "at_least": "ge", "below": "lt", "at_most": "le"}
 
 
 @dataclass(frozen=True)
@@ -127,10 +138,46 @@ class Model:
         combinations = itertools.product(*discrete.values())
         return [dict(zip(discrete, map(number, values), strict=True)) for values in combinations]
 
+    @property
+    def amplitude_unit(self) -> str:
+        """Of what a cycle's swing is measured on: the voltage, or else the first state."""
+        return "V" if "voltage" in self.outputs else next(iter(self.states.values())).unit
+
+    @functools.cached_property
+    def _demands(self) -> list[Node]:
+        return [*self.requirements, *(apply("ge", event.delay, 0) for event in self.events.values())]
+
+    @functools.cached_property
+    def conditions(self) -> dict[str, Node]:
+        """All that the parameters must satisfy, by its text."""
+        bounds = {
+            f"{name} {word.replace('_', ' ')} {format_quantity(bound, parameter.unit)}": apply(
+                _BOUND_TESTS[word], symbol(name), bound
+            )
+            for name, parameter in self.parameters.items()
+            for word, bound in parameter.bounds.items()
+        }
+        return bounds | {
+            as_text(demand): self.inline(demand) for demand in self._demands if demand is not TRUE
+        }
+
+    @functools.cached_property
+    def _test_conditions(self) -> Any:
+        return evaluator(list(self.conditions.values()))
+
+    def first_broken(self, values: Mapping[str, Any]) -> Any:
+        """Return the position in `conditions` of the first that each device breaks, or -1."""
+        first: Any = -1
+        for position, holds in reversed(list(enumerate(self._test_conditions(values)))):
+            first = first if holds is True else np.where(holds, first, position)
+        return first
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_test_conditions"}
+
     def check_requirements(self, values: Mapping[str, Any]) -> None:
         """Refuse parameter values (in SI; arrays broadcast) that break a `require:` line or a delay."""
-        delays = [Node("ge", (event.delay, number(0))) for event in self.events.values()]
-        for requirement in (*self.requirements, *delays):
+        for requirement in self._demands:
             holds = np.asarray(evaluate(inlined := self.inline(requirement), values))
             if not holds.all():
                 first = int(np.argmin(holds))

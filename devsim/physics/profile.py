@@ -15,6 +15,7 @@ from devsim.files import locate, write_text
 from devsim.physics.field import Field
 from devsim.physics.model import Model
 from devsim.physics.model_file import SETTINGS, read_model
+from devsim.physics.spread import read_share
 from devsim.physics.units import format_quantity
 from devsim.physics.yaml_file import dump_yaml, read_yaml
 
@@ -187,9 +188,7 @@ def _read_parameters(section: Field, model: Model) -> tuple[dict[str, float], di
         entry = section.get(name, parameter.default)
         if isinstance(entry.value, dict):
             if "spread" in entry.mapping(("value", "spread"), required=("value",)):
-                spread[name] = entry.get("spread").quantity("1")
-                if not 0 <= spread[name] <= 1:
-                    raise entry.get("spread").wrong("a share from 0 % to 100 %, such as '5 %'")
+                spread[name] = read_share(entry.get("spread"))
             entry = entry.get("value")
         values[name] = entry.quantity(parameter.unit)
         with entry.blame():

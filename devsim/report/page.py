@@ -17,6 +17,7 @@ from devsim.physics.profile import Profile, load_profile
 from devsim.physics.units import format_quantity
 from devsim.report import style, training_figures
 from devsim.report.equations import equation_lines
+from devsim.report.sweep_figures import sweep_figures
 from devsim.report.waveforms import waveforms
 from devsim.runs.folder import RunFolder
 
@@ -25,6 +26,7 @@ _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("devsim.report"), autoescape=True, undefined=jinja2.StrictUndefined
 )
 _templates.filters["percent"] = lambda share: f"{100 * share:.1f}\N{NO-BREAK SPACE}%"
+_templates.filters["count"] = "{:,}".format
 _templates.filters["layer"] = training_figures.layer_title
 _templates.filters["quantity"] = format_quantity
 
@@ -63,8 +65,13 @@ def _save(figure: Figure, path: Path) -> str:
 def _simulation(folder: RunFolder, record: dict[str, Any], profile: Profile) -> _Content:
     model = profile.model
     figure = waveforms(folder.read_table("trace.csv"), model, record["results"]["frequency"])
-    unit = "V" if "voltage" in model.outputs else next(iter(model.states.values())).unit
-    return {"waveforms": figure}, {"amplitude_unit": unit}
+    return {"waveforms": figure}, {}
+
+
+def _sweep(folder: RunFolder, record: dict[str, Any], profile: Profile) -> _Content:
+    results = record["results"]
+    figures, held = sweep_figures(folder.read_table(Path(results["table"]).name), results)
+    return figures, {"held": held}
 
 
 def _training_run(folder: RunFolder, record: dict[str, Any], profile: Profile) -> _Content:
@@ -96,4 +103,4 @@ def _training_run(folder: RunFolder, record: dict[str, Any], profile: Profile) -
     }
 
 
-_KINDS = {"train": _training_run, "simulate": _simulation}
+_KINDS = {"train": _training_run, "simulate": _simulation, "sweep": _sweep}

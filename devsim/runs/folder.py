@@ -38,13 +38,38 @@ class RunFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
 
+    @staticmethod
+    def check_free(out: Path | None) -> None:
+        if out is not None and out.exists() and (not out.is_dir() or any(out.iterdir())):
+            resume = ", or add --resume to continue it" if _is_unfinished(out) else ""
+            raise DevsimError(f"{out}: already holds files. Give --out a new folder{resume}.")
+
+    @classmethod
+    def begin(cls, record: dict[str, Any], out: Path | None) -> RunFolder:
+        folder = cls.create(out, record["name"])
+        folder.write_record(record)
+        return folder
+
+    @classmethod
+    def reopen(cls, record: dict[str, Any], out: Path | None) -> RunFolder:
+        """Return the folder that `begin` made for the same record, whose starting time it takes over."""
+        folder = cls.newest(record["name"]) if out is None else cls(out)
+        stored = folder.read_record()
+        for key in ("settings", "profile", "inputs"):
+            now, then = json.loads(json.dumps(record[key])), stored.get(key, {})
+            if changed := [name for name in now if now[name] != then.get(name)]:
+                raise DevsimError(
+                    f"{folder.path}: {key}.{changed[0]} differs from the run there. Resume with the same "
+                    "experiment and options, or leave --resume out and give --out a new folder."
+                )
+        record["started"] = stored.get("started")
+        return folder
+
     @classmethod
     def create(cls, out: Path | None, name: str) -> RunFolder:
         """Make `out`, which must be new or empty, or else a new folder under runs/."""
+        cls.check_free(out)
         if out is not None:
-            if out.exists() and (not out.is_dir() or any(out.iterdir())):
-                resume = ", or add --resume to continue it" if (out / RECORD).is_file() else ""
-                raise DevsimError(f"{out}: already holds files. Give --out a new folder{resume}.")
             out.mkdir(parents=True, exist_ok=True)
             return cls(out)
         stem = f"{_slug(name)}-{datetime.now():%Y%m%d-%H%M%S}"
@@ -91,12 +116,17 @@ class RunFolder:
 
     def write_table(self, name: str, table: pd.DataFrame) -> None:
         with replacing(self.path / name) as scratch:
-            table.to_csv(scratch, index=False, lineterminator="\n")
+            if name.endswith(".parquet"):
+                table.to_parquet(scratch, index=False)
+            else:
+                table.to_csv(scratch, index=False, lineterminator="\n")
 
     def read_table(self, name: str) -> pd.DataFrame:
         import pandas as pd
 
-        text = dict.fromkeys(("layer", "method"), str)
+        if name.endswith(".parquet"):
+            return self._read(name, pd.read_parquet)
+        text = dict.fromkeys(("layer", "method", "note"), str)
         return self._read(
             name, lambda path: pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""])
         )
@@ -109,6 +139,10 @@ class RunFolder:
             raise DevsimError(f"{path}: no such file. Name a whole run folder, as devsim wrote it.") from None
         except (OSError, ValueError) as error:
             raise DevsimError(f"{path}: cannot be read ({error}). Restore the file, or run again.") from None
+
+
+def _is_unfinished(path: Path) -> bool:
+    return (path / RECORD).is_file() and not (path / "report.html").is_file()
 
 
 def _slug(name: str) -> str:

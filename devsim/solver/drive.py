@@ -38,9 +38,18 @@ class Drive:
     def _rows(self, times: Any) -> np.ndarray:
         return self.segments[np.searchsorted(self.segments[:, 0], times, "right") - 1].T
 
-    def at(self, time: float) -> float:
+    @property
+    def is_constant(self) -> bool:
+        return len(self.segments) == 1 and not self.segments[0, 2] and not self.sine[0]
+
+    @property
+    def peak(self) -> float:
+        """The segments' starting value that is farthest from 0."""
+        return float(max(self.segments[:, 1].min(), self.segments[:, 1].max(), key=abs))
+
+    def at(self, time: Any) -> Any:
         start, value, slope = self._rows(time)
-        return float(value + slope * (time - start) + self.sine[0] * math.sin(self.sine[1] * time))
+        return value + slope * (time - start) + self.sine[0] * np.sin(self.sine[1] * time)
 
     def with_noise(self, deviation: float, interval: float, duration: float, seed: int) -> Drive:
         """Add Gaussian values, each held for `interval` seconds."""
@@ -50,6 +59,14 @@ class Drive:
         start, value, slope = self._rows(times)
         values = value + slope * (times - start) + noise[np.searchsorted(ticks, times, "right") - 1]
         return replace(self, segments=np.column_stack([times, values, slope]))
+
+
+UNIT_DRIVE = Drive(np.array([[0.0, 1.0, 0.0]]))
+
+
+def drive_files(field: Field) -> list[Path]:
+    """Return the file that a drive names, if it names one."""
+    return [field.path()] if isinstance(field.value, str) and os.path.isfile(field.path()) else []
 
 
 def _count(duration: float, interval: float) -> int:
@@ -64,7 +81,7 @@ def read_drive(field: Field, unit: str, duration: float) -> Drive:
         given = field.plain()
         if isinstance(given, list) and len(given) == 2:
             return _waveform(*given)
-        if isinstance(given, str) and os.path.isfile(field.path()):
+        if drive_files(field):
             return _waveform(*_read_columns(field.path(), unit))
         kind, *parts = given.split(":") if isinstance(given, str) else [given]
         if not parts and not str(kind).lower().endswith((".csv", ".txt")):

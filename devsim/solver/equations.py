@@ -110,9 +110,7 @@ def equations_of(model: Model) -> Equations:
     for signature, targets in functions.items():
         roots = expand_extrema(hoist([root for _, root in targets], renamed, slots), list(renamed.values()))
         lines += _function(signature, [target for target, _ in targets], roots)
-    dispatch = [
-        line for k in range(len(events)) for line in block(f"if event == {k}:", f"act_{k}(y, x, c)")
-    ]
+    dispatch = [line for k in range(len(events)) for line in block(f"if event == {k}:", f"act_{k}(y, x, c)")]
     lines += ["@inlined", *block("def act(event, y, x, c):", dispatch)]
     return Equations(_HEADER + "\n".join(lines) + "\n", tuple(names), (*slots, number(0)))
 

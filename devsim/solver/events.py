@@ -34,31 +34,34 @@ def first_due(tests: Any, past: Any) -> int:
 
 
 @inlined
-def _margin(tests: Any, past: Any, watched: Any) -> tuple[float, bool]:
-    """Return the largest margin among the watched events, and whether any event is due."""
-    margin, due = -math.inf, False
+def _margin(tests: Any, past: Any, watched: Any) -> tuple[float, int]:
+    """Return the largest margin among the watched events, and the first event that is due, or -1."""
+    margin, due = -math.inf, -1
     for event in range(EVENTS):
         margin = max(margin, tests[event, MARGIN] if watched[event] else -math.inf)
-        due |= _is_due(event, tests, past)
+        due = event if due < 0 and _is_due(event, tests, past) else due
     return margin, due
 
 
 @inlined
-def locate(bracket: Any, step: Any, precision: float, y: Any, tests: Any, past: Any, watched: Any) -> float:
-    """Return the share of the step at which an event is first due, too late by `precision` at most.
+def locate(
+    bracket: Any, step: Any, precision: float, y: Any, tests: Any, past: Any, watched: Any
+) -> tuple[float, int]:
+    """Return the share of the step at which an event is first due, late by `precision` at most, and the event.
 
     `tests` comes in as at the bracket's right end, where one is due. `step` is (t, h, drive, c, dense).
     """
     (low, high), (t, h, drive, c, dense) = bracket, step
     for event in range(EVENTS):
         watched[event] = _is_due(event, tests, past)
-    before, margin_before = high, _margin(tests, past, watched)[0]
-    s = low
+    margin_before, found = _margin(tests, past, watched)
+    before, s = high, low
     for attempt in range(200):
         interpolate(dense, s, y)
         conditions(y, drive_at(drive, t + s * h), c, tests)
-        margin, due = _margin(tests, past, watched)
-        low, high = (low, s) if due else (s, high)
+        margin, event = _margin(tests, past, watched)
+        due = event >= 0
+        low, high, found = (low, s, event) if due else (s, high, found)
         if high - low <= precision:
             break
         # Secant steps. Once they are tiny, a step just across the root closes the bracket.
@@ -67,4 +70,4 @@ def locate(bracket: Any, step: Any, precision: float, y: Any, tests: Any, past: 
         s += move + (0.0 if abs(move) > precision / 2 else -0.4 * precision if due else 0.4 * precision)
         if not low < s < high or (attempt > 8 and attempt % 2):
             s = (low + high) / 2
-    return high
+    return high, found

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     rates = jacobian = observe = conditions = act = given
 
 _LOOKS = 4  # at events and the voltage, in each step
+_FLOOR = 1e-4  # a state is controlled relative to itself, down to this share of the largest it has been
 _MOST_EVENTS_AT_ONCE = 1000
 _EVER, _LATELY = 0, 2  # rows of `ranges`: the lowest value, and after it the highest
 
@@ -70,6 +71,7 @@ def _integrate(state: Any, c: Any, gain: float, run: Any, trace: Any, spikes: An
     cycle_began, energy_then, lowest, highest = -math.inf, 0.0, math.inf, -math.inf
     level, voltage_then, time_then = math.nan, math.nan, 0.0  # for counting cycles without a spike event
     segment = burst = steps = 0
+    located = -1
     status, fresh, stiff, changed, summary.stride = FINISHED, -1, False, True, 1
 
     while True:
@@ -84,6 +86,8 @@ def _integrate(state: Any, c: Any, gain: float, run: Any, trace: Any, spikes: An
             lowest, highest = min(lowest, voltage), max(highest, voltage)
             conditions(y, x, c, tests)
             event = _next_event(t, tests, past, timers)
+            # Tested again, a located event can fall a rounding short, and would be found for ever.
+            event, located = located if event < 0 else event, -1
             if event < 0:
                 break
             burst, quiet_since = (burst + 1, quiet_since) if t - quiet_since <= 1e-9 * duration else (0, t)
@@ -113,7 +117,7 @@ def _integrate(state: Any, c: Any, gain: float, run: Any, trace: Any, spikes: An
         h = min(h, longest)
         span, steps, changed = min(h, stop - t), steps + 1, False
         for i in range(ENERGY):
-            sizes[i] = max(-ranges[_EVER, i], ranges[_EVER + 1, i], abs(y[i]))
+            sizes[i] = max(_FLOOR * max(-ranges[_EVER, i], ranges[_EVER + 1, i]), abs(y[i]))
             # A state that has only ever been 0 gives no scale, so its first tiny step goes unjudged.
             if sizes[i] == 0 and span <= 1e-12 * duration:
                 sizes[i] = math.inf
@@ -164,7 +168,7 @@ def _integrate(state: Any, c: Any, gain: float, run: Any, trace: Any, spikes: An
                 voltage_then, time_then = voltage, now
         if changed:
             bracket, step = (reached - 1 / _LOOKS, reached), (t, span, drive, c, dense)
-            reached = locate(bracket, step, max(tolerance / 100, 1e-14), y, tests, past, watched)
+            reached, located = locate(bracket, step, max(tolerance / 100, 1e-14), y, tests, past, watched)
             interpolate(dense, reached, y)
         if reached == 1 and span == stop - t:
             t, changed = stop, True

@@ -21,6 +21,13 @@ from devsim.solver.equations import equations_of
 
 MOST_STEPS = 30_000_000
 MOST_ROWS = 1 << 19
+FAILURES = {
+    summary.CHATTER: "an event fires again and again. Make its 'then' end its condition, leave a gap between "
+    "opposite thresholds, or write 'crosses'",
+    summary.RUNAWAY: "the solution runs away or is undefined. Check the signs and ranges in the equations",
+    summary.TOO_LONG: f"{MOST_STEPS:,} steps are spent. Write a shorter duration, or check for a runaway",
+    summary.DIVERGING: "the fixed step diverges. Write a shorter dt",
+}
 _SHARED = ("steps.py", "events.py", "records.py", "integrator.py")
 
 
@@ -100,12 +107,8 @@ class Solver:
         """Say why a run did not finish, and what to do."""
         found, model = outcome.summaries[index], self.model
         states = [f"{n} = {format_quantity(outcome.last[n][index], s.unit)}" for n, s in model.states.items()]
-        problem = {
-            summary.CHATTER: f"the event {[*model.events, ''][found['event']]!r} fires again and again. Make its "
-            "'then' end its condition, leave a gap between opposite thresholds, or write 'crosses'",
-            summary.RUNAWAY: "the solution runs away or is undefined. Check the signs and ranges in the equations",
-            summary.TOO_LONG: f"{MOST_STEPS:,} steps are spent. Write a shorter duration, or check for a runaway",
-        }[found["status"]]
+        event = f"the event {[*model.events, ''][found['event']]!r}"
+        problem = FAILURES[found["status"]].replace("an event", event)
         return f"at {format_quantity(found['reached'], 's')}, with {', '.join(states)}, {problem}."
 
     @staticmethod

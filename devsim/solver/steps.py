@@ -54,7 +54,7 @@ def interpolate(dense: Any, s: float, y: Any) -> None:
 
 @inlined
 def _relative(error: float, value: float, size: float) -> float:
-    """`size` is the largest that the state has been; infinite for one that is not controlled."""
+    """`size` is infinite for a state that is not controlled."""
     if not math.isfinite(error + value):
         return math.inf
     return abs(error) / max(size, abs(value), 1e-300)
@@ -160,7 +160,12 @@ def stiff_step(
     for i in range(MOVING):
         dense[0, i], dense[1, i], dense[3, i], dense[4, i] = y[i], end[i] - y[i], 0.0, 0.0
         dense[2, i] = h * (k[1, i] - k[2, i]) / (1 - 2 * _GAMMA)
-        worst = max(worst, _relative(h / 6 * (k[1, i] - 2 * k[2, i] + k[3, i]), end[i], sizes[i] if i < ENERGY else math.inf))
+        worst = max(
+            worst,
+            _relative(
+                h / 6 * (k[1, i] - 2 * k[2, i] + k[3, i]), end[i], sizes[i] if i < ENERGY else math.inf
+            ),
+        )
     return worst
 
 

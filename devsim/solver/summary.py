@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-FINISHED, CHATTER, RUNAWAY, TOO_LONG = range(4)
+FINISHED, CHATTER, RUNAWAY, TOO_LONG, DIVERGING = range(5)
 
 SUMMARY = np.dtype(
     [

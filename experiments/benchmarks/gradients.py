@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import torch
 
+from devsim.experiment.document import load_document
 from devsim.experiment.network import build_network
 from devsim.experiment.parts import build_tasks, build_trainer
-from devsim.experiment.settings import load_experiment
+from devsim.experiment.settings import read_experiment
 from devsim.learn.tasks import Task
 from devsim.learn.trainer import Trainer
 from experiments.benchmarks.measure import Target, print_table
@@ -23,7 +24,7 @@ WAYS = {
 
 def train(changes: list[str]) -> dict[str, float]:
     def prepared(*more: str) -> tuple[Trainer, Task, int]:
-        experiment = load_experiment(overrides=[*TASK, *changes, *more])
+        experiment = read_experiment(load_document("permuted_digits", [*TASK, *changes, *more]))
         [task] = build_tasks(experiment)
         net = build_network(experiment, [task], 0, torch.device("cpu"))
         return build_trainer(experiment, net, [], 0), task, experiment.training.epochs

@@ -4,7 +4,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from devsim.experiment.settings import load_experiment
+from devsim.experiment.document import load_document
+from devsim.experiment.settings import read_experiment
 from devsim.files import shipped
 
 SMALL = """\
@@ -140,7 +141,9 @@ def test_bad_arguments_exit_2(cli, arguments):
 
 @pytest.mark.parametrize("name", shipped("experiments"))
 def test_shipped_experiments_load(name):
-    assert load_experiment(name).title != name
+    document = load_document(name)
+    assert document.title(name) != name and document.profile()
+    assert document.kind != "train" or read_experiment(document).methods
 
 
 def test_the_default_experiment_learns_and_ewc_protects(cli):

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 import devsim
+from devsim.physics.expression import evaluate, symbol
 from tests.support import profile
 
 SENSED = {"R_sense": 100, "V_offset": 0.1, "V_hold": 0.45}
@@ -167,6 +168,38 @@ def test_the_stiff_mott_channel():
     result = run("mott", 1.2, 150e-9)
     found = [result.frequency, late(result).v.min(), late(result).v.max()]
     assert found == pytest.approx([82857128.0, 0.022790706, 1.0437414], rel=5e-3)
+
+
+def test_the_mott_channels_dc_curve():
+    model, values = profile("mott").model, dict(profile("mott").parameters)
+    ln_u = np.linspace(-12, -1e-3, 400_000)
+    at_zero, at_one = (
+        evaluate(model.inline(model.derivatives["ln_u"]), values | {"ln_u": ln_u, "v": v}) for v in (0, 1)
+    )
+    v = np.sqrt(at_zero / (at_zero - at_one))  # the rate is linear in v^2
+    current = v / evaluate(model.inline(symbol("R")), values | {"ln_u": ln_u})
+    falling = np.flatnonzero(np.diff(v) < 0)
+    assert v[falling[0]] == pytest.approx(1.0069276, rel=1e-4)
+    assert current[falling[[0, -1]]] == pytest.approx([9.076699e-06, 0.00097118132], rel=1e-3)
+
+
+def test_the_major_loop_alone_is_another_model():
+    written = profile("vo2_thermal").replace(T_band=0.01).to_dict()
+    written["model"]["events"]["reversal"]["then"].pop()
+    assert devsim.simulate(written, 12.5, 1e-4).frequency == pytest.approx(295e3, rel=0.01)
+
+
+def test_the_thermal_model_in_euler_steps():
+    spikes = stepped("vo2_thermal", 12.5, 10_000, dt=1e-8, integrator="euler", T_band=0.01)
+    assert 1e8 / np.diff(spikes)[-15:].mean() == pytest.approx(348.3e3, rel=5e-3)
+
+
+@pytest.mark.parametrize(
+    ("name", "drive", "tau"), [("vo2_rc", 0.5, 4.4986504e-06), ("vo2_lif", 1e-4, 0.0111104)]
+)
+def test_time_constants(name, drive, tau):
+    early, end = (run(name, drive, tau * n).traces["v"][-1] for n in (1, 40))
+    assert early / end == pytest.approx(1 - 1 / math.e, rel=1e-6)
 
 
 def stepped(name, drive, steps, **changes):

@@ -6,8 +6,9 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 import devsim
+from devsim.experiment.document import load_document
 from devsim.experiment.parts import build_tasks, build_trainer
-from devsim.experiment.settings import load_experiment
+from devsim.experiment.settings import read_experiment
 from tests.support import profile, small_network
 
 
@@ -93,7 +94,7 @@ def test_the_cosine_schedule_starts_again_with_each_task():
             rates.append(trainer.optimizer.param_groups[0]["lr"])
 
     changes = ["training.schedule=cosine", "training.epochs=2", "training.learning_rate=1", "data.limit=100"]
-    experiment, rates = load_experiment(overrides=changes), []
+    experiment, rates = read_experiment(load_document("permuted_digits", changes)), []
     trainer = build_trainer(experiment, nn.Sequential(nn.Flatten(), nn.Linear(64, 10)), [Rates()], 0)
     for task in build_tasks(experiment)[:2]:
         trainer.fit(task, 2)

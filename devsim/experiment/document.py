@@ -1,0 +1,108 @@
+"""An experiment of any kind, as a file or a command line states it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from devsim.files import locate
+from devsim.physics.field import Field, split_assignment
+from devsim.physics.profile import Profile, read_profile
+from devsim.physics.yaml_file import parse_yaml, read_yaml
+
+FORMAT = 1
+EXPERIMENTS = "experiments"
+
+_COMMON = ("format", "kind", "title", "profile", "parameters")
+KEYS = {
+    "train": ("data", "tasks", "network", "training", "methods", "seeds", "memory_budget"),
+    "simulate": ("drive", "duration", "noise", "noise_interval", "seed", "tolerance"),
+    "sweep": (
+        *("vary", "drive", "duration", "samples", "spread", "seed", "tolerance"),
+        *("backend", "table", "threads", "scheduler"),
+    ),
+}
+# What a lone value in these sections stands for.
+_SHORT_FORMS = {"data": "name", "tasks": "kind", "network": "kind", "surrogate": "name"}
+
+
+@dataclass(frozen=True)
+class Document:
+    name: str
+    kind: str
+    settings: Field
+
+    def profile(self) -> Profile:
+        return read_profile(self.settings.get("profile")).changed(self.settings.get("parameters"))
+
+    def title(self, default: str) -> str:
+        return self.settings.get("title", default).text()
+
+    def record(self, profile: Any, settings: dict[str, Any], inputs: dict[str, str]) -> dict[str, Any]:
+        """Return the head of a run.json."""
+        started = datetime.now(UTC).isoformat(timespec="seconds")
+        head = {"kind": self.kind, "name": self.name, "started": started}
+        return head | {"settings": settings, "profile": profile.to_dict(), "inputs": inputs}
+
+
+def load_document(name: str, overrides: Sequence[str] = ()) -> Document:
+    """Return a built-in experiment or a file, changed by `overrides` such as "training.epochs=2"."""
+    path = locate("experiment", name, EXPERIMENTS)
+    settings = read_yaml(path)
+    settings.check_format(FORMAT)
+    if "model" in settings.mapping():
+        raise settings.error("this is a profile, not an experiment. Write 'devsim run --set profile=FILE'.")
+    kind = settings.get("kind", "train").choice(KEYS)
+    for override in overrides:
+        key, text = split_assignment(override)
+        assign(settings, kind, key, text, "--set")
+    settings.get("kind", kind).choice([kind])
+    settings.mapping((*_COMMON, *KEYS[kind]), required=("profile",))
+    return Document(path.stem, kind, settings)
+
+
+def from_flags(kind: str, profile: str, changes: Sequence[str] | None, **flags: Any) -> Document:
+    """Return the experiment that a command such as `devsim sweep` spells out."""
+    settings = Field.of({name: value for name, value in flags.items() if value is not None}, kind)
+    settings.value["profile"] = Field(profile, kind, "profile")
+    settings.value["parameters"] = Field.of(assignments("--set", changes), "--set")
+    return Document(Path(profile).stem, kind, settings)
+
+
+def assignments(flag: str, texts: Sequence[str] | None) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for key, value in (split_assignment(text, flag) for text in texts or ()):
+        if found.setdefault(key, value) != value:
+            raise Field(None, flag, key).error(f"got both {found[key]!r} and {value!r}. Keep one.")
+    return found
+
+
+def long_form(section: Field) -> Field:
+    """Turn `data: digits` into `data: {name: digits}`, and `methods: [none]` into `methods: {none: }`."""
+    short = _SHORT_FORMS.get(section.key.rpartition(".")[2])
+    if short and isinstance(section.value, str):
+        section.value = {short: Field(**vars(section))}
+    elif section.key == "methods" and not isinstance(section.value, dict):
+        section.value = {
+            item.text(): Field(None, item.origin, item.key, item.line) for item in section.items()
+        }
+    return section
+
+
+def assign(settings: Field, kind: str, key: str, text: str, origin: str) -> None:
+    """Set a dotted key. One that the experiment does not know belongs to the profile."""
+    *parents, last = path = key.split(".")
+    if path[0] not in (*_COMMON, *KEYS[kind]):
+        parents = ["parameters", *parents]
+    section = settings
+    for name in parents:
+        entries = section.mapping()
+        section.value = entries
+        section = long_form(entries.setdefault(name, Field(None, origin, section.key_of(name))))
+    value = Field(text, origin, section.key_of(last))
+    if text.startswith(("[", "{")):
+        value = parse_yaml(text, origin, key=value.key)
+    section.value = section.mapping() | {last: value}

@@ -1,0 +1,33 @@
+"""Carry out an experiment of any kind. Each imports its own machinery, so only training loads torch."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from devsim.errors import DevsimError
+from devsim.experiment.document import Document
+from devsim.experiment.progress import Progress
+
+
+def carry_out(
+    document: Document, out: Path | None, resume: bool, progress: Progress, device: str | None = None
+) -> dict[str, Any] | None:
+    """Return the results, which the folder's run.json also holds; None in all but torchrun's first process."""
+    if document.kind == "train":
+        from devsim.experiment.run import run_training
+
+        return run_training(document, out, device, resume, progress)
+    if device is not None:
+        raise DevsimError(
+            f"--device: it is for training, but this experiment's kind is {document.kind}. Leave it out."
+        )
+    if document.kind == "sweep":
+        from devsim.experiment.sweeping import run_sweep
+
+        return run_sweep(document, out, resume, progress)
+    if resume:
+        raise DevsimError(f"--resume: an experiment of kind {document.kind} keeps no parts. Leave it out.")
+    from devsim.experiment.simulation import run_simulation
+
+    return run_simulation(document, out)

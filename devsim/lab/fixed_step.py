@@ -1,0 +1,58 @@
+"""Run a sweep's points in fixed steps, on the GPU engine."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from devsim.compiler.step_size import diverging
+from devsim.errors import DevsimError
+from devsim.physics.model import SPIKE
+from devsim.physics.profile import Profile
+from devsim.solver import summary
+from devsim.solver.drive import Drive
+from devsim.solver.solve import MOST_STEPS, Outcome
+
+
+def step_of(profile: Profile, duration: float) -> float:
+    """Return the step in seconds, having checked that the profile can take this road."""
+    if profile.dt is None or SPIKE not in profile.model.events:
+        raise DevsimError(
+            "backend: gpu needs a 'spike' event and a time step. Set one such as dt=10ns, or use cpu."
+        )
+    step = profile.dt / profile.substeps
+    if not 10 <= duration / step <= MOST_STEPS:
+        raise DevsimError(
+            f"backend: that is {duration / step:.3g} steps. Write a dt for 10 to {MOST_STEPS:,}."
+        )
+    return step
+
+
+def run(
+    profile: Profile, values: Mapping[str, Any], drive: Drive, gains: np.ndarray, duration: float
+) -> Outcome:
+    """As `Solver.many`. Only spikes are seen, so swings and energies are NaN."""
+    from devsim.engine.census import take_census
+
+    step = step_of(profile, duration)
+    steps, steady_from = round(duration / step), drive.steady_from(duration) or 0.0
+    waveform = drive.at((np.arange(steps) + 0.5) * step)
+    counted_from = round((steady_from + duration) / 2 / step)
+    census = take_census(profile, values, gains, waveform, step, counted_from)
+
+    found = np.zeros(len(gains), summary.SUMMARY)
+    # As in the accurate solver, the last cycle stands in when the second half holds no whole one.
+    several = census.late_spikes >= 2
+    begin = np.where(several, census.first_late, census.last_but_one)
+    found["cycles"] = np.where(several, census.late_spikes - 1, begin * step >= steady_from)
+    found["begin"], found["end"], found["spikes"] = begin * step, census.last * step, census.spikes
+    period = (found["end"] - found["begin"]) / np.maximum(found["cycles"], 1)
+    found["first_period"] = found["last_period"] = period
+    found["longest_period"] = np.maximum(period, census.longest_gap * step)
+    found["energy"] = found["total_swing"] = found["first_swing"] = np.nan
+    found["unsettled"] = census.unsettled
+    found["status"][~np.isfinite(list(census.states.values())).all(0)] = summary.RUNAWAY
+    found["status"][np.broadcast_to(diverging(profile, values), len(gains))] = summary.DIVERGING
+    return Outcome(found, {profile.model.input: gains * waveform[-1]} | census.states)
