@@ -36,10 +36,10 @@ with tempfile.TemporaryDirectory() as folder:
     drive, load = np.array(case["drive"]), np.array(case["R_s"])
     for phase, names in (("R_on", ["_on"]), ("R_off", ["_off", ""])):
         total = 1 / load + 1 / case[phase]
-        keep = np.exp(-dt * total / case["C_m"])
+        share = np.exp(-dt * total / case["C_m"])
         for name in names:
-            setattr(group, f"keep{name}", keep)
-            setattr(group, f"gain{name}", (1 - keep) * drive / load / total)
+            setattr(group, f"keep{name}", share)
+            setattr(group, f"gain{name}", (1 - share) * drive / load / total)
     monitor = b2.SpikeMonitor(group)
     b2.run(case["duration"] * b2.second)
     trains = [np.asarray(train) for train in monitor.spike_trains().values()]

@@ -17,6 +17,7 @@ from experiments.benchmarks.measure import Target, interleaved, print_table
 from experiments.benchmarks.peak import in_new_process, measured
 
 SWITCH = {"C_m": 1e-9, "R_off": 50e3, "R_on": 500.0, "V_th": 2.0, "V_hold": 0.8}
+PROFILE = devsim.load_profile("vo2_switch").replace(**SWITCH)
 DURATION, ACCURACY = 400e-6, 1e-3
 TOLERANCES = (1e-3, 1e-4, 1e-5, 1e-6)
 STEPS = (4e-9, 3e-9, 2e-9, 1.5e-9, 1e-9, 0.75e-9, 0.5e-9, 0.35e-9, 0.25e-9, 0.15e-9)
@@ -25,9 +26,7 @@ SAMPLE = 40
 
 def sweep(side=100, **options):
     vary = {"drive": np.linspace(4, 8, side), "R_s": np.linspace(6e3, 20e3, side)}
-    return devsim.sweep(
-        devsim.load_profile("vo2_switch").replace(**SWITCH), vary, duration=DURATION, **options
-    )
+    return devsim.sweep(PROFILE, vary, duration=DURATION, **options)
 
 
 def error(frequency, drive, load):
