@@ -17,6 +17,8 @@ _HOMES = {
     "load_profile": "physics.profile",
     "simulate": "lab.simulate",
     "sweep": "lab.sweep",
+    "read": "instruments.reader",
+    "fit": "lab.fit.fitting",
     "Neurons": "nn.neurons",
     "Repeat": "nn.time",
     "Rate": "nn.time",

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import codecs
 import hashlib
+import json
 import os
 import uuid
 from collections.abc import Iterable, Iterator
@@ -42,9 +44,24 @@ def locate(kind: str, name: str | os.PathLike[str], folder: str, base: Path | No
     return path
 
 
+def encoding_of(start: bytes) -> str:
+    """Return the encoding of text that starts with these bytes: a Unicode one, or else Windows' own."""
+    if (wide := json.detect_encoding(start)).startswith(("utf-16", "utf-32")):
+        return wide
+    try:
+        codecs.getincrementaldecoder("utf-8")().decode(start)
+    except UnicodeDecodeError:
+        return "cp1252"
+    return "utf-8-sig"
+
+
 def file_hashes(paths: Iterable[Path]) -> dict[str, str]:
     """Return each file's SHA-256, by its name."""
-    return {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in paths}
+    hashes: dict[str, str] = {}
+    for path in dict.fromkeys(paths):
+        with path.open("rb") as file:
+            hashes[str(path) if path.name in hashes else path.name] = hashlib.file_digest(file, "sha256").hexdigest()
+    return hashes
 
 
 @contextmanager

@@ -21,6 +21,12 @@ Resume = Annotated[
     bool, typer.Option("--resume", help="Continue the run in --out, or the newest under runs/.")
 ]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Of a Dask cluster to run on.")]
+Columns = Annotated[
+    str | None,
+    typer.Option(metavar="ROLE=COLUMN,...", help="Which is what, such as time=1:ms,voltage=CH1,current=CH2:50ohm."),
+]
+Sheet = Annotated[str | None, typer.Option(help="Of a workbook. By default the first with a table.")]
+Decimal = Annotated[str | None, typer.Option(help="point or comma, for numbers that could be read either way.")]
 _DRIVES = (
     "5V, step:FROM:TO:TIME, ramp:FROM:TO, pulse:LOW:HIGH:WIDTH:PERIOD, sine:OFFSET:AMPLITUDE:FREQUENCY, "
     "or a file of time and value."
@@ -37,6 +43,11 @@ def _carry_out(
         result = carry_out(document, out, resume, bar, device)
     if result is not None:
         print_json(result) if json else print_result(document.kind, result)
+
+
+def _check_new(out: Path | None) -> None:
+    if out is not None and out.exists():
+        raise devsim.DevsimError(f"{out}: the file exists. Give --out a new name.")
 
 
 def _print_version(asked: bool) -> None:
@@ -137,6 +148,30 @@ def sweep(
 
 
 @app.command()
+def read(
+    file: Annotated[Path, typer.Argument(help="CSV, text, LabVIEW, xlsx or xls.")],
+    columns: Columns = None,
+    sheet: Sheet = None,
+    decimal: Decimal = None,
+    out: Annotated[Path | None, typer.Option(help="A new .csv or .parquet file for the table, in SI.")] = None,
+    json: Json = False,
+) -> None:
+    """Show what an instrument's file holds, and which column is taken for what."""
+    from devsim.cli.results import print_columns
+    from devsim.errors import warn_once
+    from devsim.instruments.reader import read_table
+    from devsim.runs.folder import RunFolder
+
+    _check_new(out)
+    table = read_table(file, columns, sheet, decimal)
+    for note in table.notes:
+        warn_once(f"{file}: {note}")
+    if out is not None:
+        RunFolder(out.parent).write_table(out.name, table.labelled_frame())
+    print_json(table.summary()) if json else print_columns(table.summary())
+
+
+@app.command()
 def export(
     profile: Device,
     to: Annotated[str, typer.Option(help="The format: spice.")],
@@ -147,14 +182,13 @@ def export(
     json: Json = False,
 ) -> None:
     """Write a device as a SPICE subcircuit, or as a whole test bench for ngspice."""
-    from devsim.errors import DevsimError, check_choice
+    from devsim.errors import check_choice
     from devsim.experiment.document import from_flags
     from devsim.files import write_text
     from devsim.lab.export import spice_netlist
 
     check_choice("--to", to, ["spice"])
-    if out is not None and out.exists():
-        raise DevsimError(f"{out}: the file exists. Give --out a new name.")
+    _check_new(out)
     netlist = spice_netlist(from_flags("export", profile, changes).profile(), drive, duration)
     if out is not None:
         write_text(out, netlist)

@@ -16,6 +16,22 @@ def print_result(kind: str, result: dict[str, Any]) -> None:
             print(f"{key.capitalize()}: {result[key]}")
 
 
+def print_columns(table: dict[str, Any]) -> None:
+    def span(column: dict[str, Any]) -> str:
+        if column["min"] is None:
+            return "empty"
+        unit, ends = column["unit"], (column["min"], column["max"])
+        known = column["role"] and unit in ("s", "V", "A", "ohm", "S", "Hz")
+        text = " to ".join(format_quantity(end, unit) if known else f"{end:.5g} {unit}".strip() for end in ends)
+        return text + f", {column['missing']:,} missing" * bool(column["missing"])
+
+    print(f"{table['rows']:,} rows\n")
+    rows = [(c["name"], c["role"] or "?", span(c), c["basis"]) for c in table["columns"]]
+    print_table(("column", "taken for", "range", ""), rows)
+    if not any(column["role"] for column in table["columns"]):
+        print("\nThe file does not say what its columns are. Name them in turn, as in --columns time:ms,voltage.")
+
+
 def _training(result: dict[str, Any]) -> None:
     rows = [
         (

@@ -18,7 +18,7 @@ from typing import Any
 
 from devsim.errors import DevsimError, quote
 
-_PREFIXES = {
+PREFIXES = {
     "a": -18, "f": -15, "p": -12, "n": -9, "u": -6, "μ": -6, "m": -3, "c": -2,
     "k": 3, "K": 3, "M": 6, "meg": 6, "Meg": 6, "MEG": 6, "G": 9, "T": 12,
     "femto": -15, "pico": -12, "nano": -9, "micro": -6, "milli": -3, "kilo": 3, "mega": 6, "giga": 9,
@@ -105,7 +105,7 @@ def _normalise(text: str) -> str:
 
 def _simple_unit(word: str) -> tuple[Decimal, Dimension]:
     word = _RESPELLED.get(word, word)
-    for prefix, power in [("", 0), *_PREFIXES.items()]:
+    for prefix, power in [("", 0), *PREFIXES.items()]:
         rest = word.removeprefix(prefix)
         name = _SYMBOLS.get(rest) or _WORDS.get(rest.lower()) or _WORDS.get(rest.lower().removesuffix("s"))
         if name and word.startswith(prefix):
@@ -151,6 +151,15 @@ def dimension_of(unit: str) -> Dimension:
     return dimension
 
 
+def si_unit(text: str) -> tuple[float, str]:
+    """Return the factor from a written unit to SI, and the SI unit's name."""
+    factor, dimension = _compound_unit(text := _normalise(text[:_LONGEST_TEXT]))
+    if str(dimension) in _KINDS or not dimension.powers:
+        return float(factor), str(dimension)
+    symbols = [symbol for symbol in _SYMBOLS if _compound_unit(symbol) == (1, dimension)]
+    return float(factor), symbols[0] if symbols else text if factor == 1 else str(dimension)
+
+
 def _to_si(text: str, unit: str | None) -> float:
     if "," in text:
         raise DevsimError("a comma could mark decimals or thousands; use a point, and no separators")
@@ -165,8 +174,8 @@ def _to_si(text: str, unit: str | None) -> float:
     expected = dimension_of(unit)
     if written in _CELSIUS and expected == dimension_of("K"):
         return float(number if unit == _DIFFERENCE else number + Decimal("273.15"))
-    if written in _PREFIXES and written not in ("K", "c", "a") and str(expected) != written:
-        return float(number.scaleb(_PREFIXES[written]))
+    if written in PREFIXES and written not in ("K", "c", "a") and str(expected) != written:
+        return float(number.scaleb(PREFIXES[written]))
     written = "K" if written in _CELSIUS else "1" + written if written.startswith("/") else written
     factor, dimension = _compound_unit(written)
     if dimension != expected:

@@ -6,13 +6,13 @@ Scalars stay text until a schema asks for a type, so YAML 1.1's readings of `3e-
 
 from __future__ import annotations
 
-import codecs
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from devsim.errors import DevsimError, quote
+from devsim.files import encoding_of
 from devsim.physics.field import Field
 
 MAX_BYTES = 256 * 1024
@@ -60,19 +60,11 @@ def dump_yaml(data: dict[str, Any]) -> str:
 
 
 def _decode(raw: bytes, path: Path) -> str:
-    if raw.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        encodings = ["utf-32"]
-    elif raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encodings = ["utf-16"]
-    else:
-        encodings = ["utf-8-sig", "cp1252"]
-    for encoding in encodings:
-        try:
-            # Text pasted from a web page has no-break spaces, which YAML does not count as spaces.
-            return raw.decode(encoding).rstrip("\x1a").replace("\N{NO-BREAK SPACE}", " ")
-        except UnicodeDecodeError:
-            continue
-    raise DevsimError(f"{path}: not a text file. Save it as UTF-8.")
+    try:
+        # Text pasted from a web page has no-break spaces, which YAML does not count as spaces.
+        return raw.decode(encoding_of(raw)).rstrip("\x1a").replace("\N{NO-BREAK SPACE}", " ")
+    except UnicodeDecodeError:
+        raise DevsimError(f"{path}: not a text file. Save it as UTF-8.") from None
 
 
 class _Builder:

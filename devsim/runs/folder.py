@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 RECORD = "run.json"
+_FORMULA = r"'*[-=+@\t\r]"
 
 
 def versions(*packages: str) -> dict[str, str | None]:
@@ -119,17 +120,16 @@ class RunFolder:
             if name.endswith(".parquet"):
                 table.to_parquet(scratch, index=False)
             else:
-                table.to_csv(scratch, index=False, lineterminator="\n")
+                _without_formulas(table).to_csv(scratch, index=False, lineterminator="\n")
 
     def read_table(self, name: str) -> pd.DataFrame:
         import pandas as pd
 
         if name.endswith(".parquet"):
             return self._read(name, pd.read_parquet)
-        text = dict.fromkeys(("layer", "method", "note"), str)
-        return self._read(
-            name, lambda path: pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""])
-        )
+        text = dict.fromkeys(("layer", "method", "note", "file"), str)
+        table = self._read(name, lambda path: pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""]))
+        return _with_text_changed(table, f"^'(?={_FORMULA})", "")
 
     def _read(self, name: str, reader: Callable[[Path], Any]) -> Any:
         path = self.path / name
@@ -139,6 +139,19 @@ class RunFolder:
             raise DevsimError(f"{path}: no such file. Name a whole run folder, as devsim wrote it.") from None
         except (OSError, ValueError) as error:
             raise DevsimError(f"{path}: cannot be read ({error}). Restore the file, or run again.") from None
+
+
+def _without_formulas(table: pd.DataFrame) -> pd.DataFrame:
+    """Put a quote in front of text that a spreadsheet would run."""
+    return _with_text_changed(table, f"^(?={_FORMULA})", "'")
+
+
+def _with_text_changed(table: pd.DataFrame, pattern: str, new: str) -> pd.DataFrame:
+    def changed(value: Any) -> Any:
+        return re.sub(pattern, new, value) if isinstance(value, str) else value
+
+    table = table.apply(lambda column: column.map(changed) if column.dtype.kind == "O" else column) if len(table) else table
+    return table.rename(columns=changed)
 
 
 def _is_unfinished(path: Path) -> bool:

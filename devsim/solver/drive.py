@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,6 @@ import numpy as np
 
 from devsim.errors import DevsimError, quote
 from devsim.physics.field import Field
-from devsim.physics.units import parse_quantity
 
 MOST_SEGMENTS = 10_000_000
 _FORMS = {
@@ -80,9 +78,9 @@ def read_drive(field: Field, unit: str, duration: float) -> Drive:
     with field.blame():
         given = field.plain()
         if isinstance(given, list) and len(given) == 2:
-            return _waveform(*given)
+            return waveform(*given)
         if drive_files(field):
-            return _waveform(*_read_columns(field.path(), unit))
+            return waveform(*_read_columns(field.path(), unit))
         kind, *parts = given.split(":") if isinstance(given, str) else [given]
         if not parts and not str(kind).lower().endswith((".csv", ".txt")):
             return Drive(np.array([[0, field.quantity(unit), 0.0]]))
@@ -115,7 +113,7 @@ def _form(kind: str, numbers: list[float], duration: float) -> Drive:
     return Drive(np.column_stack([times, np.tile([second, first], len(starts)), np.zeros_like(times)]))
 
 
-def _waveform(times: Any, values: Any) -> Drive:
+def waveform(times: Any, values: Any) -> Drive:
     """Join the points by straight lines, from the first one's time on. A repeated time is a jump."""
     try:
         times, values = np.array([times, values], float)
@@ -128,25 +126,11 @@ def _waveform(times: Any, values: Any) -> Drive:
     return Drive(np.column_stack([times - times[0], values, slopes]))
 
 
-def _read_columns(path: Path, unit: str) -> np.ndarray:
-    layout = (
-        "Write two columns, time and value, with commas between them and an optional header 't (us),v (V)'."
-    )
-    try:
-        header, *lines = path.read_text("utf-8-sig").strip().splitlines() or [""]
-        has_header = not re.match(r"\s*[-+.0-9]", header)
-        table = np.loadtxt(lines if has_header else [header, *lines], delimiter=",", ndmin=2)
-    except (OSError, ValueError) as error:
-        raise DevsimError(f"{path}: {error}. {layout}") from None
-    names = header.split(",") if has_header else ["t", "v"]
-    matches = [re.fullmatch(r"\s*[^\W\d_]+\s*(?:[(\[](.+)[)\]])?\s*", name) for name in names]
-    if table.shape[1] != 2 or len(names) != 2 or not all(matches):
-        raise DevsimError(f"{path}, line 1: got {quote(header)}. {layout}")
-    with Field(None, str(path), line=1).blame():
-        scales = [
-            parse_quantity(f"1 {m[1] or ''}", u)
-            for m, u in zip(filter(None, matches), ("s", unit), strict=True)
-        ]
-        if "°" in header or "deg" in header:
-            raise DevsimError("got degrees Celsius. Write kelvin.")
-    return (table * scales).T
+def _read_columns(path: Path, unit: str) -> tuple[np.ndarray, np.ndarray]:
+    from devsim.instruments.reader import read_table
+
+    columns = [column for column in read_table(path).columns if column.role != "index"]
+    if len(columns) != 2 or any(c.unit and c.unit.name != u for c, u in zip(columns, ("s", unit), strict=True)):
+        found = ", ".join(f"{quote(c.name)} in {c.unit_name or 'no unit'}" for c in columns[:6])
+        raise DevsimError(f"{path}: got {found}. Write two columns: the time, and the drive in {unit}.")
+    return columns[0].values, columns[1].values

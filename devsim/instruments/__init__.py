@@ -1,0 +1,1 @@
+"""Read tables as instruments and people save them."""

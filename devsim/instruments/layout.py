@@ -1,0 +1,144 @@
+"""Find the table among a sheet's first rows: where it starts, its columns, and their headings."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+from devsim.instruments.cells import is_botched, is_number, is_text
+from devsim.instruments.labels import quantity_named, read_label, read_unit
+from devsim.instruments.sheets import SEPARATORS, Sheet, split_line
+
+_COMMENT = re.compile(r"^\s*(?:[#%;!*]+|//)\s*")
+
+
+@dataclass(frozen=True)
+class Heading:
+    names: tuple[str, ...] = ()  # by position in the row
+    units: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Layout:
+    first: int  # row of the first numbers
+    size: int  # of the longest run of them in the head
+    core: tuple[int, ...]  # the columns that most rows fill; text in one ends a run
+    beside: tuple[int, ...]  # columns that hold settings
+    tag: str  # what rows of numbers start with, if they all do
+    heading: Heading
+
+
+def cell_at(row: list[str] | tuple[str, ...], column: int) -> str:
+    return row[column] if column < len(row) else ""
+
+
+def lead_of(row: list[str]) -> str:
+    """Return the text that a row starts with, less its digits, so that time stamps are alike."""
+    first = next(filter(None, row), "")
+    return re.sub(r"\d+", "0", first) if is_text(first) else ""
+
+
+def find_layout(sheet: Sheet) -> Layout | None:
+    rows = sheet.head
+    labels = Counter((j, re.sub(r"\d+", "0", cell)) for row in rows for j, cell in enumerate(row) if is_text(cell))
+
+    def follows_label(row: list[str], j: int) -> bool:
+        return j > 0 and labels[j - 1, re.sub(r"\d+", "0", row[j - 1])] == 1 and is_text(row[j - 1])
+
+    patterns = Counter(
+        (lead_of(row), tuple(j for j, cell in enumerate(row) if is_number(cell) and not follows_label(row, j)))
+        for row in rows
+    )
+    weights = {key: count**2 * len(key[1]) for key, count in patterns.items() if key[1]}
+    if not weights:
+        return None
+    lead, core = max(reversed(weights), key=weights.__getitem__)
+
+    def is_data(i: int) -> bool:
+        cells = [cell_at(rows[i], j) for j in core]
+        numeric = any(is_number(cell) or re.fullmatch(r"\(?\d+\.\d+[-)]", cell) for cell in cells)
+        return numeric and all(is_botched(cell) for cell in cells if is_text(cell))
+
+    filled = [i for i, row in enumerate(rows) if any(is_text(cell) or is_number(cell) for cell in row)]
+    runs = [list(run) for data, run in itertools.groupby(filled, is_data) if data]
+    runs = [run for run in runs if any(lead_of(rows[i]) == lead for i in run)]
+    main = max(runs, key=len)
+    block = [rows[i] for i in main]
+    width = max(map(len, block))
+    beside = [j for j in range(1, width) if j not in core and _holds_settings(block, j)]
+    numeric = [j for j in range(width) if j not in beside and any(is_number(cell_at(r, j)) for r in block)]
+
+    def heading(run: list[int]) -> Heading:
+        above = list(itertools.takewhile(lambda i: not is_data(i), reversed(filled[: filled.index(run[0])])))
+        return read_heading([sheet.lines[i] for i in above[:3]], sheet.separator, numeric)
+
+    # Earlier runs belong to it if they have its heading, or if only a stray line cuts them off.
+    wanted = heading(main)
+    start = next(run for run in runs if wanted in (heading(run), Heading()) and _alike(rows, run, main))
+    tag = lead if all(lead_of(row) == lead for row in block) else ""
+    return Layout(start[0], len(main), core, tuple(beside), tag, heading(start))
+
+
+def _alike(rows: list[list[str]], run: list[int], main: list[int]) -> bool:
+    return run is main or max(sum(map(is_number, rows[i])) for i in run) >= sum(map(is_number, rows[main[-1]]))
+
+
+def _holds_settings(block: list[list[str]], j: int) -> bool:
+    """Does each of this column's values stand after a label of its own?"""
+    used = [row for row in block if cell_at(row, j)]
+    labels = {row[j - 1] for row in used if is_text(row[j - 1])}
+    whole = len(used) == len(block) and all(is_number(row[j]) for row in used)
+    return bool(used) and len(labels) >= 0.8 * len(used) and not whole
+
+
+def read_heading(above: list[str], separator: str, numeric: list[int]) -> Heading:
+    """Return the names and units among the lines `above` a run of numbers, the nearest first."""
+    rows = [_aligned(line, separator, numeric) for line in above]
+    for depth, row in enumerate(rows):
+        is_setting = depth and row and re.search(r"(?i)\w ?unit", row[0])
+        is_setting = is_setting or (depth and any(is_number(cell_at(row, j)) for j in numeric))
+        if _is_unit_row(row, numeric) and not is_setting:
+            others = [other for other in rows[depth + 1 : depth + 2] + rows[:depth] if _fits(other, numeric)]
+            return Heading(tuple(others[0]) if others else (), tuple(row))
+    for row in rows[:2]:
+        cells = [cell_at(row, j) for j in numeric]
+        if _fits(row, numeric) and all(re.fullmatch(r"\d{1,2}|.*[^\W\de].*", c) for c in cells if is_number(c)):
+            return Heading(tuple(row))
+        if sum(map(bool, row)) > 1:
+            break
+    return Heading()
+
+
+def _aligned(line: str, separator: str, numeric: list[int]) -> list[str]:
+    """Split a heading, which may be a comment, or be written with another separator than the numbers."""
+    if separator == " " or (separator or "\t") not in line[:2]:  # a lone "#" names an index
+        line = _COMMENT.sub("", line)
+    row, wanted = split_line(line, separator or "\t"), max(numeric) + 1
+    if separator == " ":
+        tight = re.sub(r"\s+(?=[(\[/])|(?<=/)\s+", "", line.strip())
+        choices = [re.split(r"\s{2,}|\t", line.strip()), split_line(tight, " "), re.split(r"(?<=[)\]])\s+", line.strip())]
+        choices = [row, *choices] if not re.search(r"\s[(\[]", line) else choices
+    elif len(row) >= wanted or not separator:
+        return row
+    else:
+        choices = []
+    choices = [split_line(line, other) for other in SEPARATORS if other not in (separator, " ")] + choices
+    return next((choice for choice in choices if len(choice) == wanted), [] if separator == " " else row)
+
+
+def _fits(row: list[str], numeric: list[int]) -> bool:
+    """Could these be the columns' names? Side by side, only the first cycle needs any."""
+    named = [j for j in numeric if cell_at(row, j)]
+    if len(named) == 1 and len(numeric) > 1:
+        telling = named == numeric[1:] or (any(read_label(row[named[0]])) and len(row) > numeric[1])
+        return len(numeric) == 2 and telling and "=" not in row[named[0]]
+    return bool(named) and any(is_text(row[j]) and re.search(r"[^\W\d]", row[j]) for j in named)
+
+
+def _is_unit_row(row: list[str], numeric: list[int]) -> bool:
+    cells = [cell for j in numeric if is_text(cell := cell_at(row, j))]
+    others = [cell for cell in cells if not read_unit(cell) and not re.fullmatch(r"[(\[].*[)\]]", cell)]
+    named = any(quantity_named(cell) not in ("", "index") or cell in ("T", "Value") for cell in others)
+    return len(others) < len(cells) and 2 * len(others) <= len(cells) and not named

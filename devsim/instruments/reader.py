@@ -1,0 +1,103 @@
+"""Read a measurement file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from devsim.errors import DevsimError, check_choice, quote, suggest, warn_once
+from devsim.instruments.body import Body, listed, read_body
+from devsim.instruments.columns import assume_unit, from_label, name_columns, unique_names
+from devsim.instruments.layout import Layout, cell_at, find_layout
+from devsim.instruments.settings import LIMIT, Settings
+from devsim.instruments.sheets import Sheet, open_sheets
+from devsim.instruments.table import Column, Table
+from devsim.physics.field import Field
+
+DECIMALS = {"point": ".", "comma": ","}
+
+
+def read(
+    path: str | os.PathLike[str],
+    columns: str | Mapping[str, Any] | None = None,
+    *,
+    sheet: str | None = None,
+    decimal: str | None = None,
+) -> pd.DataFrame:
+    """Return an instrument's CSV, text, LabVIEW or Excel file as columns in SI.
+
+    `.attrs` holds each column's "units" and "roles", the file's "settings", and "notes" on what was left out.
+    `columns` says which is what where the file does not, as in "time=1:ms,current=CH2:50ohm".
+    `decimal` ("point" or "comma") is needed only for numbers that could be read either way.
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise DevsimError(f"read: got {quote(path)}. Write the path of a file.")
+    table = read_table(Path(path).expanduser(), columns, sheet, decimal)
+    for note in table.notes:
+        warn_once(f"{path}: {note}")
+    return table.frame()
+
+
+def read_table(
+    path: Path, columns: str | Mapping[str, Any] | None = None, sheet: str | None = None, decimal: str | None = None
+) -> Table:
+    if decimal is not None:
+        check_choice("--decimal", decimal, DECIMALS)
+    with Field(None, str(path)).blame():
+        found, layout, notes = _choose_sheet(open_sheets(path), sheet)
+        body = read_body(found, layout, DECIMALS.get(decimal or ""))
+        _check_width(found, layout, body)
+        settings = Settings(found, layout, body.decimal)
+        named = name_columns(body, layout.heading, settings)
+        limit = settings.number(LIMIT, "A")
+        table = Table(str(path), named, body.lines, body.blocks, settings.as_dict(), limit, notes + body.notes)
+        return table.chosen(columns)
+
+
+def table_of(frame: pd.DataFrame, origin: str, columns: str | Mapping[str, Any] | None = None) -> Table:
+    """Return a DataFrame as a table: one from `read`, or a user's own with names such as "time (ms)"."""
+    units, roles, found = frame.attrs.get("units", {}), frame.attrs.get("roles", {}), []
+    for position, (name, cells) in enumerate(frame.select_dtypes("number").items(), 1):
+        column = from_label(str(name), position, cells.to_numpy(float), units.get(name, ""))
+        found.append(assume_unit(Column(**vars(column) | {"role": roles.get(name, column.role)})))
+    with Field(None, origin).blame():
+        if not found or frame.empty:
+            raise DevsimError("it holds no numbers. Pass columns such as 'time (s)' and 'voltage (V)'.")
+        return Table(origin, unique_names(found), np.arange(len(frame))).chosen(columns)
+
+
+def _choose_sheet(sheets: list[Sheet], name: str | None) -> tuple[Sheet, Layout, list[str]]:
+    if name is not None:
+        if not (asked := [sheet for sheet in sheets if sheet.name == name]):
+            options = suggest(name, [s.name for s in sheets]) if sheets[0].name else "Leave it out for a text file."
+            raise DevsimError(f"--sheet: got {quote(name)}. {options}")
+        sheets = asked
+    tables = [(sheet, layout) for sheet in sheets if (layout := find_layout(sheet))]
+    if not tables:
+        raise DevsimError("it holds no columns of numbers. Export the measurement as a table, such as CSV.")
+    longest = max(layout.size for _, layout in tables)
+    tables = [(sheet, layout) for sheet, layout in tables if 2 * layout.size >= longest]
+    others = ", ".join(quote(sheet.name) for sheet, _ in tables[1:])
+    note = f"The sheet {quote(tables[0][0].name)} was read. {others} also hold numbers; choose with --sheet."
+    return *tables[0], [note] * bool(others)
+
+
+def _check_width(sheet: Sheet, layout: Layout, body: Body) -> None:
+    """Refuse rows that a stray separator has shifted, such as a decimal comma between commas."""
+    names = layout.heading.names
+    spare = [j for j in body.numbers if j >= max(len(names), max(layout.core) + 1 if not names else 0)]
+    if not sheet.separator or not spare:
+        return
+    filled = ~np.isnan(body.numbers[spare[0]])
+    named = sum(bool(cell_at(names, j)) for j in body.numbers)
+    torn = sheet.separator == "," and not any((values[filled] % 1 > 0).any() for values in body.numbers.values())
+    if (filled.mean() < 0.5 and not filled[0]) or (torn and named > 1):
+        raise DevsimError(
+            f"{listed(body.lines[filled], 4)}: got more numbers than the table has columns. "
+            "Write decimals with a point, or separate the cells with semicolons."
+        )
