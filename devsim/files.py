@@ -60,7 +60,9 @@ def file_hashes(paths: Iterable[Path]) -> dict[str, str]:
     hashes: dict[str, str] = {}
     for path in dict.fromkeys(paths):
         with path.open("rb") as file:
-            hashes[str(path) if path.name in hashes else path.name] = hashlib.file_digest(file, "sha256").hexdigest()
+            hashes[str(path) if path.name in hashes else path.name] = hashlib.file_digest(
+                file, "sha256"
+            ).hexdigest()
     return hashes
 
 

@@ -57,3 +57,4 @@ outputs:
   power: v_in * (v_in - v) / R_s
   latched: insulating < 0.5
   resistance: R
+  ambient: T_0

@@ -23,10 +23,14 @@ Resume = Annotated[
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Of a Dask cluster to run on.")]
 Columns = Annotated[
     str | None,
-    typer.Option(metavar="ROLE=COLUMN,...", help="Which is what, such as time=1:ms,voltage=CH1,current=CH2:50ohm."),
+    typer.Option(
+        metavar="ROLE=COLUMN,...", help="Which is what, such as time=1:ms,voltage=CH1,current=CH2:50ohm."
+    ),
 ]
 Sheet = Annotated[str | None, typer.Option(help="Of a workbook. By default the first with a table.")]
-Decimal = Annotated[str | None, typer.Option(help="point or comma, for numbers that could be read either way.")]
+Decimal = Annotated[
+    str | None, typer.Option(help="point or comma, for numbers that could be read either way.")
+]
 _DRIVES = (
     "5V, step:FROM:TO:TIME, ramp:FROM:TO, pulse:LOW:HIGH:WIDTH:PERIOD, sine:OFFSET:AMPLITUDE:FREQUENCY, "
     "or a file of time and value."
@@ -153,7 +157,9 @@ def read(
     columns: Columns = None,
     sheet: Sheet = None,
     decimal: Decimal = None,
-    out: Annotated[Path | None, typer.Option(help="A new .csv or .parquet file for the table, in SI.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="A new .csv or .parquet file for the table, in SI.")
+    ] = None,
     json: Json = False,
 ) -> None:
     """Show what an instrument's file holds, and which column is taken for what."""
@@ -169,6 +175,51 @@ def read(
     if out is not None:
         RunFolder(out.parent).write_table(out.name, table.labelled_frame())
     print_json(table.summary()) if json else print_columns(table.summary())
+
+
+@app.command()
+def fit(
+    profile: Annotated[str, typer.Argument(help="A built-in profile or a YAML file, to start from.")],
+    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Measurements, fitted jointly.")],
+    free: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME,...", help="By default all that the data bears on and that are not set."),
+    ] = None,
+    drive: Annotated[
+        list[str] | None,
+        typer.Option(help="As for simulate. Once for all files, or once for each, those held out last."),
+    ] = None,
+    changes: Changes = None,
+    bounds: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=LOW:HIGH", help="Such as C_m=1pF:1nF.")
+    ] = None,
+    hold_out: Annotated[
+        list[str] | None, typer.Option(metavar="FILE", help="To predict, and not to fit.")
+    ] = None,
+    columns: Columns = None,
+    sheet: Sheet = None,
+    decimal: Decimal = None,
+    drop_missing: Annotated[
+        bool, typer.Option("--drop-missing", help="Drop rows with empty or NaN cells.")
+    ] = False,
+    max_steps: Annotated[int | None, typer.Option(help="Of the search; 200.")] = None,
+    out: Out = None,
+    json: Json = False,
+) -> None:
+    """Fit a device's parameters to measurements, judge the fit, and write the fitted profile."""
+    from devsim.experiment.document import assignments, fit_data, from_flags
+
+    flags: dict[str, Any] = {
+        "free": free or None,
+        "bounds": assignments("--bounds", bounds),
+        "max_steps": max_steps,
+    }
+    flags |= {"columns": columns, "sheet": sheet, "decimal": decimal, "drop_missing": drop_missing}
+    _carry_out(
+        from_flags("fit", profile, changes, **flags, **fit_data(files, hold_out or [], drive or [])),
+        out,
+        json,
+    )
 
 
 @app.command()

@@ -9,7 +9,7 @@ from devsim.physics.units import format_quantity
 
 
 def print_result(kind: str, result: dict[str, Any]) -> None:
-    {"train": _training, "simulate": _simulation, "sweep": _sweep}[kind](result)
+    {"train": _training, "simulate": _simulation, "sweep": _sweep, "fit": _fit}[kind](result)
     print()
     for key in ("backend", "table", "profile", "report"):
         if key in result:
@@ -22,14 +22,18 @@ def print_columns(table: dict[str, Any]) -> None:
             return "empty"
         unit, ends = column["unit"], (column["min"], column["max"])
         known = column["role"] and unit in ("s", "V", "A", "ohm", "S", "Hz")
-        text = " to ".join(format_quantity(end, unit) if known else f"{end:.5g} {unit}".strip() for end in ends)
+        text = " to ".join(
+            format_quantity(end, unit) if known else f"{end:.5g} {unit}".strip() for end in ends
+        )
         return text + f", {column['missing']:,} missing" * bool(column["missing"])
 
     print(f"{table['rows']:,} rows\n")
     rows = [(c["name"], c["role"] or "?", span(c), c["basis"]) for c in table["columns"]]
     print_table(("column", "taken for", "range", ""), rows)
     if not any(column["role"] for column in table["columns"]):
-        print("\nThe file does not say what its columns are. Name them in turn, as in --columns time:ms,voltage.")
+        print(
+            "\nThe file does not say what its columns are. Name them in turn, as in --columns time:ms,voltage."
+        )
 
 
 def _training(result: dict[str, Any]) -> None:
@@ -50,6 +54,41 @@ def _simulation(result: dict[str, Any]) -> None:
     units = {"frequency": "Hz", "amplitude": result["amplitude_unit"], "energy_per_spike": "J"}
     rows += [(n.replace("_", " "), format_quantity(result[n], u, 6)) for n, u in units.items() if result[n]]
     print_table(("", ""), rows)
+
+
+def _fit(result: dict[str, Any]) -> None:
+    for file in result["files"]:
+        taken = ", ".join(f"{name!r} as {role}" for name, role in list(file["columns"].items())[:4])
+        error = file["figures"].get("error_while_driven") or max(series["error"] for series in file["series"])
+        predicted = f"; predicted to {error:.1%}" if file["held_out"] else ""
+        print(
+            f"{file['name']}: {file['kind']}, with {taken}{', ...' * (len(file['columns']) > 4)}{predicted}"
+        )
+    rows = []
+    for name, found in result["parameters"].items():
+        value, low, high = (
+            "open" if found[k] is None else format_quantity(found[k], found["unit"])
+            for k in ("value", "low", "high")
+        )
+        spread = f"{result['spread'][name]:.1%} from cycle to cycle" if name in result["spread"] else ""
+        rows.append(
+            (name, value, f"{low} to {high}", "undetermined" if name in result["undetermined"] else spread)
+        )
+    print()
+    print_table(("", "value", "95 % interval", ""), rows)
+    print(f"\nVerdict: {result['verdict']}")
+    for file in result["files"]:
+        if near := file["figures"].get("R_off_near_threshold"):
+            print(f"Off resistance near the threshold: {format_quantity(near, 'ohm')} ({file['name']})")
+    if result["inherited"]:
+        print(f"Inherited, not measured: {', '.join(result['inherited'])}")
+    if proposal := result["proposal"]:
+        load = (
+            f" --set R_s={format_quantity(proposal['R_s'], 'ohm').replace(' ', '')}"
+            if "R_s" in proposal
+            else ""
+        )
+        print(f"It should oscillate with: --drive {proposal['drive']:g}{load}")
 
 
 def _sweep(result: dict[str, Any]) -> None:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from devsim.compiler.algebra import expand_extrema
 from devsim.physics.expression import (
     CONDITIONS,
     FALSE,
@@ -81,7 +82,7 @@ def adjoint(seeds: Sequence[tuple[Node, Node]]) -> Mapping[str, Node]:
 
 
 def derivative(root: Node, name: str) -> Node:
-    return adjoint([(guard_untaken([root])[0], ONE)]).get(name, ZERO)
+    return adjoint([(guard_untaken(expand_extrema([root], [name]))[0], ONE)]).get(name, ZERO)
 
 
 def _pull(node: Node, position: int, gradient: Node) -> Node:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from devsim.compiler.adjoint import derivative
-from devsim.compiler.algebra import expand_extrema, expand_powers, linear_factor
+from devsim.compiler.algebra import expand_powers, linear_factor
 from devsim.compiler.probe import firing_range, spike_trains
 from devsim.errors import DevsimError
 from devsim.physics.expression import Node, evaluate, evaluator, substitute, symbols_in
@@ -27,7 +27,7 @@ def _linearised(model: Model) -> list[tuple[list[Node], list[Node]]]:
     """Return, for each mode at rest, the Jacobian row by row and the factors that are stepped exactly."""
     names = list(model.derivatives)
     rates = [expand_powers(model.inline(rate)) for rate in model.derivatives.values()]
-    jacobian = [derivative(rate, name) for rate in expand_extrema(rates, names) for name in names]
+    jacobian = [derivative(rate, name) for rate in rates for name in names]
     factors = [linear_factor(rate, name) for name, rate in zip(names, rates, strict=True)]
     return [
         (

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from devsim.errors import DevsimError
 from devsim.files import locate
 from devsim.physics.field import Field, split_assignment
 from devsim.physics.profile import Profile, read_profile
@@ -20,6 +21,10 @@ _COMMON = ("format", "kind", "title", "profile", "parameters")
 KEYS = {
     "train": ("data", "tasks", "network", "training", "methods", "seeds", "memory_budget"),
     "simulate": ("drive", "duration", "noise", "noise_interval", "seed", "tolerance"),
+    "fit": (
+        *("data", "hold_out", "free", "bounds", "max_steps"),
+        *("drive", "columns", "sheet", "decimal", "measurement", "drop_missing"),
+    ),
     "sweep": (
         *("vary", "drive", "duration", "samples", "spread", "seed", "tolerance"),
         *("backend", "table", "threads", "scheduler"),
@@ -70,6 +75,23 @@ def from_flags(kind: str, profile: str, changes: Sequence[str] | None, **flags: 
     settings.value["profile"] = Field(profile, kind, "profile")
     settings.value["parameters"] = Field.of(assignments("--set", changes), "--set")
     return Document(Path(profile).stem, kind, settings)
+
+
+def fit_data(files: list[str], held_out: list[str], drives: list[str]) -> dict[str, Any]:
+    """Pair a command line's files with its drives. A file that is named and also held out is not fitted."""
+    fitted = [
+        name for name in files if Path(name).resolve() not in [Path(other).resolve() for other in held_out]
+    ]
+    named = files + [name for name in held_out if len(fitted) == len(files)]
+    if len(drives) not in (0, 1, len(named)):
+        raise DevsimError(
+            f"--drive: got {len(drives)} for {len(named)} files. Write one for all, or one for each."
+        )
+    drive_of = dict(zip((Path(name).resolve() for name in named), drives * len(named), strict=False))
+    return {
+        key: [{"file": name, "drive": drive_of.get(Path(name).resolve())} for name in names]
+        for key, names in (("data", fitted), ("hold_out", held_out))
+    }
 
 
 def assignments(flag: str, texts: Sequence[str] | None) -> dict[str, str]:

@@ -28,6 +28,10 @@ def carry_out(
         return run_sweep(document, out, resume, progress)
     if resume:
         raise DevsimError(f"--resume: an experiment of kind {document.kind} keeps no parts. Leave it out.")
+    if document.kind == "fit":
+        from devsim.experiment.fitting import run_fit
+
+        return run_fit(document, out)
     from devsim.experiment.simulation import run_simulation
 
     return run_simulation(document, out)

@@ -15,7 +15,9 @@ from devsim.instruments.layout import Heading, Layout, cell_at, lead_of, read_he
 from devsim.instruments.sheets import Sheet
 
 _OVERFLOW = 1e37  # SCPI's marks are 9.9e37 and 9.91e37
-_SUMMARY = re.compile(r"(?i)(grand )?(total|sum|mean|average|avg|median|std|stdev|min|max|summe|mittelwert)\b")
+_SUMMARY = re.compile(
+    r"(?i)(grand )?(total|sum|mean|average|avg|median|std|stdev|min|max|summe|mittelwert)\b"
+)
 _OTHER_OVERFLOW = 7e22  # parameter analysers'
 
 
@@ -144,7 +146,9 @@ def _without_text(
     lead, starts, gap, ours = lead_of(row(int(data.argmax()))), [], [], True
     for run in runs:
         # A row that starts with another word than the table's is a setting, whatever numbers follow.
-        if not data[run[0]] or (run[0] and all(lead_of(row(i)) not in (lead, "") for i in run[:50]) and (layout.tag or not lead)):
+        if not data[run[0]] or (
+            run[0] and all(lead_of(row(i)) not in (lead, "") for i in run[:50]) and (layout.tag or not lead)
+        ):
             gap += list(run)
             data[run] = False
             continue
@@ -156,13 +160,17 @@ def _without_text(
                 ours = _same(heading, layout.heading, list(body.numbers))
             starts += [run[0]] * ours
             if not ours:
-                body.notes.append(f"Another table, with other headings, starts on line {body.lines[run[0]]}. It was left out.")
+                body.notes.append(
+                    f"Another table, with other headings, starts on line {body.lines[run[0]]}. It was left out."
+                )
         data[run], gap = ours, []
     if (stray := np.flatnonzero(text)).size:
         body.notes.append(f"Text among or after the numbers was left out: {listed(body.lines[stray], 4)}.")
     for j, wrong in foreign.items():
         if (bad := np.flatnonzero(wrong & data)).size:
-            body.notes.append(f"Column {j + 1} has text in place of a number on {listed(body.lines[bad], 4)}.")
+            body.notes.append(
+                f"Column {j + 1} has text in place of a number on {listed(body.lines[bad], 4)}."
+            )
     return data, starts
 
 
@@ -197,4 +205,6 @@ def _blank_overflows(body: Body) -> None:
             marks = (size >= _OVERFLOW) | np.isclose(size, _OTHER_OVERFLOW, rtol=1e-6, atol=0)
             if marks.any():
                 body.numbers[j] = np.where(marks, np.nan, values)
-                body.notes.append(f"Column {j + 1} has overflow marks, read as missing, on {listed(body.lines[marks], 4)}.")
+                body.notes.append(
+                    f"Column {j + 1} has overflow marks, read as missing, on {listed(body.lines[marks], 4)}."
+                )

@@ -34,7 +34,12 @@ def from_label(name: str, position: int, values: np.ndarray, unit_text: str = ""
             return Column(name, position, values, None, "index")
         hint = "time" if name == "X" else "temperature" if name == "T" and unit_text[-1:] != "s" else quantity
         unit = read_unit(unit_text, hint) or unit or Unit(unit_text.strip("()[]"), known=False)
-    if unit is None and quantity in ("", "current") and name.lower() in ("x", "id", "i", "") and _counts(values):
+    if (
+        unit is None
+        and quantity in ("", "current")
+        and name.lower() in ("x", "id", "i", "")
+        and _counts(values)
+    ):
         quantity = "index"
     return Column(name, position, values, unit, unit.quantity if unit and unit.known else quantity)
 
@@ -85,7 +90,7 @@ def _with_cell_units(column: Column, units: list[Unit | None], body: Body) -> Co
         )
     factors = [base.factor if not unit else unit.factor * (1 if unit.name else base.factor) for unit in units]
     offsets = [(unit or base).offset for unit in units]
-    unit = Unit(*names) if names else None
+    unit = Unit(next(iter(names))) if names else None
     role = unit.quantity if unit else column.role
     return replace(column, written=column.written * factors + offsets, unit=unit, role=role)
 
@@ -97,10 +102,16 @@ def _repeated(columns: list[Column]) -> list[Column]:
     if period < 2 or len(columns) % period:
         return columns
     models = [columns[k % period] for k in range(len(columns))]
-    if any(has and column.role != model.role for has, column, model in zip(headed, columns, models, strict=True)):
+    if any(
+        has and column.role != model.role for has, column, model in zip(headed, columns, models, strict=True)
+    ):
         return columns
     return [
-        column if has else replace(model, position=column.position, written=column.written, basis=f"like column {model.position}")
+        column
+        if has
+        else replace(
+            model, position=column.position, written=column.written, basis=f"like column {model.position}"
+        )
         for has, column, model in zip(headed, columns, models, strict=True)
     ]
 
@@ -118,7 +129,11 @@ def _with_time(columns: list[Column], body: Body, heading: Heading, settings: Se
         steps = np.diff(column.written[:1000])
         if column.unit or column.role or len(columns) < 2 or not len(steps) or not (steps >= 0).all():
             return False
-        return bool(abs(steps.mean() / interval - 1) < 0.01) if interval else bool(is_time and column is columns[0])
+        return (
+            bool(abs(steps.mean() / interval - 1) < 0.01)
+            if interval
+            else bool(is_time and column is columns[0])
+        )
 
     if found := [column.position for column in columns if ticks(column)]:
         timed = {"role": "time", "unit": x_unit or Unit("s"), "basis": "from the settings"}
@@ -129,7 +144,9 @@ def _with_time(columns: list[Column], body: Body, heading: Heading, settings: Se
     if interval and interval > 0 and not (sweeps and settings.named("increment")):
         start = settings.number(keys.START, "s") or 0.0
         counts = index.written if index else np.arange(len(body.lines))
-        time = Column("time", 0, start + counts * interval, Unit("s"), "time", f"{start:g} s + n × {interval:g} s")
+        time = Column(
+            "time", 0, start + counts * interval, Unit("s"), "time", f"{start:g} s + n × {interval:g} s"
+        )
         return [time, *(column for column in columns if column is not index)]
     for j, cells in body.texts.items():
         if (seconds := clock_seconds(cells)) is not None:
@@ -141,7 +158,9 @@ def _with_time(columns: list[Column], body: Body, heading: Heading, settings: Se
 def _completed(column: Column, stated: Unit | None, settings: Settings, body: Body) -> Column:
     if column.unit is not None or column.role in ("time", "index"):
         if column.unit and not column.unit.known:
-            body.notes.append(f"The unit {quote(column.unit.name)} of {quote(column.name)} is not known; its values are as written.")
+            body.notes.append(
+                f"The unit {quote(column.unit.name)} of {quote(column.name)} is not known; its values are as written."
+            )
         return assume_unit(column)
     if stated and column.role in ("", stated.quantity):
         column = replace(column, unit=stated, role=stated.quantity, basis="from the settings")
@@ -149,9 +168,18 @@ def _completed(column: Column, stated: Unit | None, settings: Settings, body: Bo
     swing = np.nanmax(column.written) - np.nanmin(column.written) if division else 0
     if division and column.unit is None and column.role in ("", "voltage") and settings.named("volt ?base"):
         factor = next((f for f in (1.0, 1e-3) if swing * f <= _MOST_DIVISIONS * division), 1e-6)
-        basis = f"{'mV' if factor == 1e-3 else 'uV' if factor < 1 else 'V'} assumed, at {division:g} V a division"
+        basis = (
+            f"{'mV' if factor == 1e-3 else 'uV' if factor < 1 else 'V'} assumed, at {division:g} V a division"
+        )
         return replace(column, unit=Unit("V", factor), role="voltage", basis=basis)
-    if division and len(body.numbers) == 1 and swing > _MOST_DIVISIONS * division and not (column.written % 1).any():
-        body.notes.append(f"Column {column.position} seems to hold a converter's counts, not volts. Export it with units.")
+    if (
+        division
+        and len(body.numbers) == 1
+        and swing > _MOST_DIVISIONS * division
+        and not (column.written % 1).any()
+    ):
+        body.notes.append(
+            f"Column {column.position} seems to hold a converter's counts, not volts. Export it with units."
+        )
         return replace(column, unit=Unit("counts", known=False), role="voltage", basis="")
     return assume_unit(column)

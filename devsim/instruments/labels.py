@@ -26,7 +26,10 @@ _WORDS = {
     "voltage": r"\bvolt|\bspannung|\btension|\bpotential|^bias$|^u$",
 }
 # V, Vd, V_in, V(out), VF, AV, DrainV, SMU1 V; and the same with I.
-_SYMBOL = r"(?i:{0})([_ ]\w+|\d+|[a-zA-Z]{{1,2}}\d?|out|meas|source|src|bias|\(.*\))?|[A-Z]([a-z]*|MU\d[ .:_]?){0}(\(\d+\))?"
+_SYMBOL = (
+    r"(?i:{0})([_ ]\w+|\d+|[a-zA-Z]{{1,2}}\d?|out|meas|source|src|bias|\(.*\))?"
+    r"|[A-Z]([a-z]*|MU\d[ .:_]?){0}(\(\d+\))?"
+)
 _SYMBOLS = {"voltage": re.compile(_SYMBOL.format("V")), "current": re.compile(_SYMBOL.format("I"))}
 _CHANNEL = re.compile(r"(?i)(ch(an(nel)?)?|c|ref|math|.*\bai) ?[\d]+( \d+)?|channel [a-h]|ampl(itude)?")
 _BRACKETED = re.compile(r"(.*?)\s*(?:\(([^()]*(?:\([^()]*\))?)\)|\[([^\[\]]*)\]|\{([^{}]*)\})\s*(\d*|\.\d+)")

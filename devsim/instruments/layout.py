@@ -42,13 +42,18 @@ def lead_of(row: list[str]) -> str:
 
 def find_layout(sheet: Sheet) -> Layout | None:
     rows = sheet.head
-    labels = Counter((j, re.sub(r"\d+", "0", cell)) for row in rows for j, cell in enumerate(row) if is_text(cell))
+    labels = Counter(
+        (j, re.sub(r"\d+", "0", cell)) for row in rows for j, cell in enumerate(row) if is_text(cell)
+    )
 
     def follows_label(row: list[str], j: int) -> bool:
         return j > 0 and labels[j - 1, re.sub(r"\d+", "0", row[j - 1])] == 1 and is_text(row[j - 1])
 
     patterns = Counter(
-        (lead_of(row), tuple(j for j, cell in enumerate(row) if is_number(cell) and not follows_label(row, j)))
+        (
+            lead_of(row),
+            tuple(j for j, cell in enumerate(row) if is_number(cell) and not follows_label(row, j)),
+        )
         for row in rows
     )
     weights = {key: count**2 * len(key[1]) for key, count in patterns.items() if key[1]}
@@ -82,7 +87,9 @@ def find_layout(sheet: Sheet) -> Layout | None:
 
 
 def _alike(rows: list[list[str]], run: list[int], main: list[int]) -> bool:
-    return run is main or max(sum(map(is_number, rows[i])) for i in run) >= sum(map(is_number, rows[main[-1]]))
+    return run is main or max(sum(map(is_number, rows[i])) for i in run) >= sum(
+        map(is_number, rows[main[-1]])
+    )
 
 
 def _holds_settings(block: list[list[str]], j: int) -> bool:
@@ -97,14 +104,16 @@ def read_heading(above: list[str], separator: str, numeric: list[int]) -> Headin
     """Return the names and units among the lines `above` a run of numbers, the nearest first."""
     rows = [_aligned(line, separator, numeric) for line in above]
     for depth, row in enumerate(rows):
-        is_setting = depth and row and re.search(r"(?i)\w ?unit", row[0])
-        is_setting = is_setting or (depth and any(is_number(cell_at(row, j)) for j in numeric))
+        labelled = re.search(r"(?i)\w ?unit", cell_at(row, 0))
+        is_setting = depth and (labelled or any(is_number(cell_at(row, j)) for j in numeric))
         if _is_unit_row(row, numeric) and not is_setting:
             others = [other for other in rows[depth + 1 : depth + 2] + rows[:depth] if _fits(other, numeric)]
             return Heading(tuple(others[0]) if others else (), tuple(row))
     for row in rows[:2]:
         cells = [cell_at(row, j) for j in numeric]
-        if _fits(row, numeric) and all(re.fullmatch(r"\d{1,2}|.*[^\W\de].*", c) for c in cells if is_number(c)):
+        if _fits(row, numeric) and all(
+            re.fullmatch(r"\d{1,2}|.*[^\W\de].*", c) for c in cells if is_number(c)
+        ):
             return Heading(tuple(row))
         if sum(map(bool, row)) > 1:
             break
@@ -118,7 +127,11 @@ def _aligned(line: str, separator: str, numeric: list[int]) -> list[str]:
     row, wanted = split_line(line, separator or "\t"), max(numeric) + 1
     if separator == " ":
         tight = re.sub(r"\s+(?=[(\[/])|(?<=/)\s+", "", line.strip())
-        choices = [re.split(r"\s{2,}|\t", line.strip()), split_line(tight, " "), re.split(r"(?<=[)\]])\s+", line.strip())]
+        choices = [
+            re.split(r"\s{2,}|\t", line.strip()),
+            split_line(tight, " "),
+            re.split(r"(?<=[)\]])\s+", line.strip()),
+        ]
         choices = [row, *choices] if not re.search(r"\s[(\[]", line) else choices
     elif len(row) >= wanted or not separator:
         return row

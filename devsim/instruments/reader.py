@@ -44,7 +44,10 @@ def read(
 
 
 def read_table(
-    path: Path, columns: str | Mapping[str, Any] | None = None, sheet: str | None = None, decimal: str | None = None
+    path: Path,
+    columns: str | Mapping[str, Any] | None = None,
+    sheet: str | None = None,
+    decimal: str | None = None,
 ) -> Table:
     if decimal is not None:
         check_choice("--decimal", decimal, DECIMALS)
@@ -55,7 +58,9 @@ def read_table(
         settings = Settings(found, layout, body.decimal)
         named = name_columns(body, layout.heading, settings)
         limit = settings.number(LIMIT, "A")
-        table = Table(str(path), named, body.lines, body.blocks, settings.as_dict(), limit, notes + body.notes)
+        table = Table(
+            str(path), named, body.lines, body.blocks, settings.as_dict(), limit, notes + body.notes
+        )
         return table.chosen(columns)
 
 
@@ -74,7 +79,9 @@ def table_of(frame: pd.DataFrame, origin: str, columns: str | Mapping[str, Any] 
 def _choose_sheet(sheets: list[Sheet], name: str | None) -> tuple[Sheet, Layout, list[str]]:
     if name is not None:
         if not (asked := [sheet for sheet in sheets if sheet.name == name]):
-            options = suggest(name, [s.name for s in sheets]) if sheets[0].name else "Leave it out for a text file."
+            options = (
+                suggest(name, [s.name for s in sheets]) if sheets[0].name else "Leave it out for a text file."
+            )
             raise DevsimError(f"--sheet: got {quote(name)}. {options}")
         sheets = asked
     tables = [(sheet, layout) for sheet in sheets if (layout := find_layout(sheet))]
@@ -95,7 +102,9 @@ def _check_width(sheet: Sheet, layout: Layout, body: Body) -> None:
         return
     filled = ~np.isnan(body.numbers[spare[0]])
     named = sum(bool(cell_at(names, j)) for j in body.numbers)
-    torn = sheet.separator == "," and not any((values[filled] % 1 > 0).any() for values in body.numbers.values())
+    torn = sheet.separator == "," and not any(
+        (values[filled] % 1 > 0).any() for values in body.numbers.values()
+    )
     if (filled.mean() < 0.5 and not filled[0]) or (torn and named > 1):
         raise DevsimError(
             f"{listed(body.lines[filled], 4)}: got more numbers than the table has columns. "

@@ -65,11 +65,17 @@ class Settings:
         for entry in reversed(self.named(pattern)):
             text = re.sub(r"^\w+:", "", next(filter(None, entry.values), ""))
             written = _UNIT_AT_END.fullmatch(text) or _UNIT_AT_END.fullmatch(entry.key)
-            text = re.sub(r"(?i)\s*sa?(mples)?/s(ec)?$", "Hz", text.partition("(")[0].partition("[")[0].strip())
+            text = re.sub(
+                r"(?i)\s*sa?(mples)?/s(ec)?$", "Hz", text.partition("(")[0].partition("[")[0].strip()
+            )
             value, suffix = split_number(text, self.decimal)
             after = cell_at(entry.values, 1) if not suffix and read_unit(cell_at(entry.values, 1)) else ""
             spelled = suffix or (written[2] if written else after)
-            unit = read_unit(spelled, "time" if "s" in units else "") if len(spelled) > 1 or spelled in "sSVA" else None
+            unit = (
+                read_unit(spelled, "time" if "s" in units else "")
+                if len(spelled) > 1 or spelled in "sSVA"
+                else None
+            )
             unit = unit or (suffix_unit(spelled) if spelled else Unit(""))
             if np.isfinite(value) and unit and unit.name in ("", *units):
                 return value * unit.factor
@@ -89,9 +95,15 @@ class Settings:
         for entry in self.named(r"(?!.*axis).*units?( label)?"):
             if entry in self.named(X_UNIT):
                 continue
-            words = [re.sub(r"^\w+:", "", word) for cell in entry.values for word in re.split(r"\s+(?=\w+:)", cell)]
+            words = [
+                re.sub(r"^\w+:", "", word) for cell in entry.values for word in re.split(r"\s+(?=\w+:)", cell)
+            ]
             words = list(itertools.takewhile(lambda word: not re.search("(?i)unit", word), words))
-            units = {entry.column + 1 + k: unit for k, word in enumerate(words) if word and (unit := read_unit(word))}
+            units = {
+                entry.column + 1 + k: unit
+                for k, word in enumerate(words)
+                if word and (unit := read_unit(word))
+            }
             right = [j for j in others if j > entry.column]
             if len(units) == 1 and len(right) > 1 and set(units) <= set(columns) and any(words[1:]):
                 found |= units

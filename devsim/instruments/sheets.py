@@ -65,7 +65,9 @@ def open_sheets(path: Path) -> list[Sheet]:
                 try:
                     return _parse(file, columns, options)
                 except pd.errors.ParserError as error:
-                    problem = re.sub(r"(?<=line )\d+|(?<=row )\d+", lambda n: str(int(n[0]) + first), str(error))
+                    problem = re.sub(
+                        r"(?<=line )\d+|(?<=row )\d+", lambda n: str(int(n[0]) + first), str(error)
+                    )
         raise DevsimError(f"{problem.partition('error: ')[2].strip() or problem}. Mend that line.")
 
     return [Sheet("", head, lines, separator, body)]
@@ -82,7 +84,9 @@ def _parse(file: io.TextIOBase, columns: int, options: dict[str, str]) -> pd.Dat
 def split_line(line: str, separator: str) -> list[str]:
     line = " ".join(line.split()) if separator == " " else line
     try:
-        return [as_cell(cell) for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
+        return [
+            as_cell(cell) for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+        ]
     except csv.Error:
         return [line]
 
@@ -116,7 +120,9 @@ def _workbook(path: Path, size: int) -> list[Sheet]:
     except DevsimError:
         raise
     except Exception as error:  # the two workbook libraries raise many kinds
-        raise DevsimError(f"it cannot be opened as a workbook ({error}). Save it again as xlsx or CSV.") from None
+        raise DevsimError(
+            f"it cannot be opened as a workbook ({error}). Save it again as xlsx or CSV."
+        ) from None
     return [_sheet(str(name), frame) for name, frame in frames.items()]
 
 

@@ -42,7 +42,9 @@ class Column:
         values = self.values
         present = values[~np.isnan(values)] if np.isnan(values).any() else values
         ends = (present[0], present[-1], present.min(), present.max()) if len(present) else (None,) * 4
-        figures = {key: end and float(end) for key, end in zip(("first", "last", "min", "max"), ends, strict=True)}
+        figures = {
+            key: end and float(end) for key, end in zip(("first", "last", "min", "max"), ends, strict=True)
+        }
         about = {"name": self.name, "unit": self.unit_name, "role": self.role, "basis": self.basis}
         return about | figures | {"missing": len(values) - len(present)}
 
@@ -74,14 +76,21 @@ class Table:
         """Return the table with its units in the names, so that a file of it reads back alike."""
         stems = (re.sub(r"\s*[(\[][^()\[\]]*[)\]]$", "", column.name) for column in self.columns)
         names = [
-            column.name if not column.unit else f"{stem if read_label(column.name)[1] else column.name} ({column.unit.name})"
+            column.name
+            if not column.unit
+            else f"{stem if read_label(column.name)[1] else column.name} ({column.unit.name})"
             for stem, column in zip(stems, self.columns, strict=True)
         ]
         return self.frame().set_axis(names, axis=1)
 
     def summary(self) -> dict[str, Any]:
         columns = [column.summary() for column in self.columns]
-        return {"rows": len(self.lines), "columns": columns, "settings": self.settings, "warnings": self.notes}
+        return {
+            "rows": len(self.lines),
+            "columns": columns,
+            "settings": self.settings,
+            "warnings": self.notes,
+        }
 
     def chosen(self, choice: str | Mapping[str, Any] | None) -> Table:
         """Apply such as "time=1:ms,voltage=CH2,current=CH3:50ohm", or a role for each column in turn."""
@@ -89,20 +98,31 @@ class Table:
             return self
         if isinstance(choice, str):
             items = [item.strip() for item in re.split(r",(?![^()\[\]]*[)\]])", choice)]
-            pairs = [item.partition("=")[::2] if "=" in item else self._in_turn(k, item) for k, item in enumerate(items)]
+            pairs = [
+                item.partition("=")[::2] if "=" in item else self._in_turn(k, item)
+                for k, item in enumerate(items)
+            ]
         else:
             pairs = [(role, str(text)) for role, text in choice.items()]
-        taken = [self._assigned(role.strip(), text.strip()) for role, text in pairs if role.strip() not in ("", "-")]
+        taken = [
+            self._assigned(role.strip(), text.strip())
+            for role, text in pairs
+            if role.strip() not in ("", "-")
+        ]
         by_name = {column.name: column for column in taken}
         if len(by_name) < len(taken):
-            raise DevsimError(f"--columns: got {quote(choice)}, which takes a column twice. Give each one role.")
+            raise DevsimError(
+                f"--columns: got {quote(choice)}, which takes a column twice. Give each one role."
+            )
         roles = {column.role for column in taken}
         columns = [by_name.get(c.name, replace(c, role="") if c.role in roles else c) for c in self.columns]
         return replace(self, columns=columns)
 
     def _in_turn(self, index: int, item: str) -> tuple[str, str]:
         if index >= len(self.columns):
-            raise DevsimError(f"--columns: got {quote(item)}, but the file has only {len(self.columns)} columns.")
+            raise DevsimError(
+                f"--columns: got {quote(item)}, but the file has only {len(self.columns)} columns."
+            )
         role, colon, unit = item.partition(":")
         return role, self.columns[index].name + colon + unit
 
@@ -122,19 +142,25 @@ class Table:
         name, _, written = (text, "", "") if self._find(text) or ":" not in text else text.rpartition(":")
         if (column := self._find(name)) is None:
             options = suggest(name, [column.name for column in self.columns])
-            raise DevsimError(f"--columns: no column is called {quote(name)}. {options} Or write its number, from 1.")
+            raise DevsimError(
+                f"--columns: no column is called {quote(name)}. {options} Or write its number, from 1."
+            )
         unit, basis = column.unit, "as asked"
         if role == "current" and re.match(r"[\d.]", written):
             ohms = parse_quantity(written, "ohm")
             if not ohms or (unit and unit.name != "V"):
-                raise DevsimError(f"--columns: got {quote(text)}. Write a column in volts, and a resistor other than 0.")
+                raise DevsimError(
+                    f"--columns: got {quote(text)}. Write a column in volts, and a resistor other than 0."
+                )
             unit, basis = Unit("A", (unit.factor if unit else 1) / ohms), f"as asked, across {written}"
         elif written and (unit := read_unit(written, role)) is None:
             raise DevsimError(f"--columns: {quote(written)} is not a unit. Write such as {role}={name}:mV.")
         if unit is None and ROLES[role]:
             unit = Unit(ROLES[role])
         if ROLES[role] and unit and unit.name != ROLES[role]:
-            resistor = f", or the resistor that it was read across: current={name}:50ohm" * (role == "current")
+            resistor = f", or the resistor that it was read across: current={name}:50ohm" * (
+                role == "current"
+            )
             raise DevsimError(
                 f"--columns: {quote(column.name)} is in {unit.name}, which is no {role}. "
                 f"Write its true unit, as in {role}={name}:{ROLES[role]}{resistor}."

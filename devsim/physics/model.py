@@ -31,6 +31,12 @@ BOUNDS = {"above": np.greater, "at_least": np.greater_equal, "below": np.less, "
 _BOUND_TESTS = {"above": "gt", "at_least": "ge", "below": "lt", "at_most": "le"}
 
 
+def margin_of(inequality: Node) -> Node:
+    """Return the side that should be larger, minus the other."""
+    left, right = inequality.args
+    return left - right if inequality.op in ("gt", "ge") else right - left
+
+
 @dataclass(frozen=True)
 class Parameter:
     unit: str
@@ -119,10 +125,8 @@ class Model:
         return assigned
 
     def spike_margin(self) -> Node:
-        """Return how far the spike condition is past firing: its larger side minus the other."""
-        condition = self.inline(self.events[SPIKE].condition)
-        left, right = condition.args
-        return left - right if condition.op in ("gt", "ge") else right - left
+        """Return how far the spike condition is past firing."""
+        return margin_of(self.inline(self.events[SPIKE].condition))
 
     def at_rest(self, expression: Node) -> Node:
         """Return `expression` at the starting states and zero drive, in terms of parameters."""

@@ -39,6 +39,7 @@ class Profile:
     input_scale: float | None
     input_offset: float | None
     source: str
+    provenance: Mapping[str, Any]  # of a fitted profile; its "parameters" say where each value came from
 
     @property
     def reset(self) -> str:
@@ -60,6 +61,8 @@ class Profile:
                 parameters.value[name].value["value"] = entry
             else:
                 parameters.value[name] = entry
+            if name in (origins := document.get("provenance").get("parameters").mapping()):
+                origins[name].value = "set"
         return _from_document(document, self.name)
 
     def to_dict(self) -> dict[str, Any]:
@@ -69,8 +72,9 @@ class Profile:
             for name, value in self.parameters.items()
         }
         settings = {name: getattr(self, name) for name in SETTINGS if getattr(self, name) is not None}
-        model = json.loads(json.dumps(self.model.written, default=str))
-        return {"format": FORMAT, "name": self.name, "parameters": parameters, **settings, "model": model}
+        copied = {"provenance": dict(self.provenance)} if self.provenance else {}
+        copied = json.loads(json.dumps(copied | {"model": self.model.written}, default=str))
+        return {"format": FORMAT, "name": self.name, "parameters": parameters, **settings, **copied}
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write a YAML file that loads as this very profile."""
@@ -83,9 +87,9 @@ class Profile:
         rows = []
         for name, parameter in self.model.parameters.items():
             spread = f" ± {100 * self.spread[name]:g} %" if name in self.spread else ""
-            rows.append(
-                (name, format_quantity(self.parameters[name], parameter.unit, 6) + spread, parameter.doc)
-            )
+            origin = self.provenance.get("parameters", {}).get(name)
+            meaning = f"{parameter.doc} ({origin})".strip() if origin else parameter.doc
+            rows.append((name, format_quantity(self.parameters[name], parameter.unit, 6) + spread, meaning))
         if self.dt:
             substeps = f", in {self.substeps} substeps" if self.substeps > 1 else ""
             rows.append(("dt", format_quantity(self.dt, "s", 6), f"time step ({self.integrator}{substeps})"))
@@ -143,7 +147,7 @@ def _from_document(document: Field, default_name: str) -> Profile:
     document.check_format(FORMAT)
     if "equations" in document.mapping():
         raise document.error("this is a model, not a profile. Name it under 'model:' in a profile.")
-    document.mapping(("format", "name", "model", "parameters", *SETTINGS), required=("model",))
+    document.mapping(("format", "name", "model", "parameters", *SETTINGS, "provenance"), required=("model",))
     get = document.get
     model = read_model(get("model"))
     if get("reset", "hard").choice(("hard", "soft")) == "soft":
@@ -169,6 +173,14 @@ def _from_document(document: Field, default_name: str) -> Profile:
         input_scale=input_scale,
         input_offset=optional("input_offset", unit),
         source="" if get("source").value is None else get("source").text(),
+        provenance=MappingProxyType(_read_provenance(get("provenance"))),
+    )
+
+
+def _read_provenance(section: Field) -> dict[str, Any]:
+    origins = {name: entry.text() for name, entry in section.get("parameters").mapping().items()}
+    return {name: entry.plain() for name, entry in section.mapping().items()} | (
+        {"parameters": origins} if origins else {}
     )
 
 

@@ -17,6 +17,7 @@ from devsim.physics.profile import Profile, load_profile
 from devsim.physics.units import format_quantity
 from devsim.report import style, training_figures
 from devsim.report.equations import equation_lines
+from devsim.report.fit_figures import fit_figures
 from devsim.report.sweep_figures import sweep_figures
 from devsim.report.waveforms import waveforms
 from devsim.runs.folder import RunFolder
@@ -74,6 +75,10 @@ def _sweep(folder: RunFolder, record: dict[str, Any], profile: Profile) -> _Cont
     return figures, {"held": held}
 
 
+def _fit(folder: RunFolder, record: dict[str, Any], profile: Profile) -> _Content:
+    return fit_figures(folder.read_table("overlay.csv"), record["results"]["files"]), {}
+
+
 def _training_run(folder: RunFolder, record: dict[str, Any], profile: Profile) -> _Content:
     inspected = record["inspected"]
     monitor, methods = folder.read_table("monitor.csv"), record["results"]["methods"]
@@ -103,4 +108,4 @@ def _training_run(folder: RunFolder, record: dict[str, Any], profile: Profile) -
     }
 
 
-_KINDS = {"train": _training_run, "simulate": _simulation, "sweep": _sweep}
+_KINDS = {"train": _training_run, "simulate": _simulation, "sweep": _sweep, "fit": _fit}

@@ -127,8 +127,10 @@ class RunFolder:
 
         if name.endswith(".parquet"):
             return self._read(name, pd.read_parquet)
-        text = dict.fromkeys(("layer", "method", "note", "file"), str)
-        table = self._read(name, lambda path: pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""]))
+        text = dict.fromkeys(("layer", "method", "note"), str)
+        table = self._read(
+            name, lambda path: pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""])
+        )
         return _with_text_changed(table, f"^'(?={_FORMULA})", "")
 
     def _read(self, name: str, reader: Callable[[Path], Any]) -> Any:
@@ -150,7 +152,11 @@ def _with_text_changed(table: pd.DataFrame, pattern: str, new: str) -> pd.DataFr
     def changed(value: Any) -> Any:
         return re.sub(pattern, new, value) if isinstance(value, str) else value
 
-    table = table.apply(lambda column: column.map(changed) if column.dtype.kind == "O" else column) if len(table) else table
+    table = (
+        table.apply(lambda column: column.map(changed) if column.dtype.kind == "O" else column)
+        if len(table)
+        else table
+    )
     return table.rename(columns=changed)
 
 

@@ -53,13 +53,22 @@ class Drive:
         """Add Gaussian values, each held for `interval` seconds."""
         ticks = np.arange(_count(duration, interval)) * interval
         noise = np.random.default_rng(seed).normal(0, deviation, len(ticks))
-        times = np.union1d(ticks, self.segments[:, 0])
+        segments = self.split_at(ticks).segments
+        segments[:, 1] += noise[np.searchsorted(ticks, segments[:, 0], "right") - 1]
+        return replace(self, segments=segments)
+
+    def split_at(self, times: np.ndarray) -> Drive:
+        """Return the same drive with a segment starting at each of `times`, where the solver then ends a step."""
+        times = np.union1d(times, self.segments[:, 0])
         start, value, slope = self._rows(times)
-        values = value + slope * (times - start) + noise[np.searchsorted(ticks, times, "right") - 1]
-        return replace(self, segments=np.column_stack([times, values, slope]))
+        return replace(self, segments=np.column_stack([times, value + slope * (times - start), slope]))
 
 
-UNIT_DRIVE = Drive(np.array([[0.0, 1.0, 0.0]]))
+def constant(value: float) -> Drive:
+    return Drive(np.array([[0.0, value, 0.0]]))
+
+
+UNIT_DRIVE = constant(1.0)
 
 
 def drive_files(field: Field) -> list[Path]:
@@ -83,7 +92,7 @@ def read_drive(field: Field, unit: str, duration: float) -> Drive:
             return waveform(*_read_columns(field.path(), unit))
         kind, *parts = given.split(":") if isinstance(given, str) else [given]
         if not parts and not str(kind).lower().endswith((".csv", ".txt")):
-            return Drive(np.array([[0, field.quantity(unit), 0.0]]))
+            return constant(field.quantity(unit))
         names = _FORMS.get(kind, "").split(":")
         if kind not in _FORMS or len(parts) != len(names):
             forms = ", ".join(f"{name}:{form}" for name, form in _FORMS.items())
@@ -130,7 +139,9 @@ def _read_columns(path: Path, unit: str) -> tuple[np.ndarray, np.ndarray]:
     from devsim.instruments.reader import read_table
 
     columns = [column for column in read_table(path).columns if column.role != "index"]
-    if len(columns) != 2 or any(c.unit and c.unit.name != u for c, u in zip(columns, ("s", unit), strict=True)):
+    if len(columns) != 2 or any(
+        c.unit and c.unit.name != u for c, u in zip(columns, ("s", unit), strict=True)
+    ):
         found = ", ".join(f"{quote(c.name)} in {c.unit_name or 'no unit'}" for c in columns[:6])
         raise DevsimError(f"{path}: got {found}. Write two columns: the time, and the drive in {unit}.")
     return columns[0].values, columns[1].values

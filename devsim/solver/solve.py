@@ -73,12 +73,13 @@ class Solver:
         duration: float,
         tolerance: float,
         stop: np.ndarray | None = None,
+        most_steps: int = MOST_STEPS,
     ) -> Outcome:
         """Run one device for each of the `gains` on the drive. Each parameter is a number or such an array.
 
         It holds no lock, so threads run side by side. Another thread ends it early by setting `stop[0]`.
         """
-        run = self._run(drive, duration, tolerance, MOST_STEPS)
+        run = self._run(drive, duration, tolerance, most_steps)
         return self._solve(values, drive, gains, run, rows=0, spikes=0, stop=stop)[0]
 
     def one(

@@ -38,7 +38,13 @@ ANALYSER = (
     "AnalysisSetup, Analysis.Setup.Vector.List.Datum.Unit, V, A\nDimension1, 12, 12\nDimension2, 1, 1\n"
     "DataName, V1, I1\n" + rows("DataValue, {v}, {i}")
 )
-SCOPE_SETTINGS = ["Record Length,1.2e+01,,", "Sample Interval,2e-06,,", ",,,", "Source,CH1,,", "Vertical Units,A,,"]
+SCOPE_SETTINGS = [
+    "Record Length,1.2e+01,,",
+    "Sample Interval,2e-06,,",
+    ",,,",
+    "Source,CH1,,",
+    "Vertical Units,A,,",
+]
 LAYOUTS = {
     "units in brackets": ("Time (us),Voltage [mV],Current {mA}\n" + rows("{us},{mv},{ma}"), TVI),
     "units after a slash": ("time/µs\tEwe/V\tI/mA\n" + rows("{us}\t{v}\t{ma}"), TVI),
@@ -50,7 +56,8 @@ LAYOUTS = {
     "names, units, remarks": ("U\tI\nV\tmA\nsample 3\tup\n" + rows("{v}\t{ma}"), VI),
     "units in the cells": ("t,V,I\n" + rows("{us} us,{mv}mV,{ma}m"), TVI),
     "units in columns": (
-        "Style,Standard\nCount,12\nIndex,Reading,Unit,Math,Value,Unit,Sense\n" + rows("{n},{i},Amp DC,F,{v},Volt DC,2W"),
+        "Style,Standard\nCount,12\nIndex,Reading,Unit,Math,Value,Unit,Sense\n"
+        + rows("{n},{i},Amp DC,F,{v},Volt DC,2W"),
         VI,
     ),
     "decimal commas": (("Zeit (s);Spannung (V);Strom (mA)\n" + rows("{t};{v};{ma}")).replace(".", ","), TVI),
@@ -60,7 +67,10 @@ LAYOUTS = {
     "spice": ("time\tV(a)\tI(V)\n" + rows("{t}\t{v}\t{i}"), TVI),
     "fortran": ("V,I\n" + rows("{v:E},{i:E}").replace("E", "D"), VI),
     "tags": (ANALYSER, VI),
-    "settings beside": (beside([*SCOPE_SETTINGS, "Horizontal Units,s,,"], "  {t},  {i},"), {"time": T, "current": I}),
+    "settings beside": (
+        beside([*SCOPE_SETTINGS, "Horizontal Units,s,,"], "  {t},  {i},"),
+        {"time": T, "current": I},
+    ),
     "notes to the right": ("V (V),I (mA),,Area,25\n" + rows("{v},{ma},,,").replace(",,,", ",,Run,4", 1), VI),
     "start and increment": (
         '"TraceName","CH1","CH2"\n"VUnit","V","A"\n"HResolution",2e-6,2e-6\n"HOffset",-4e-6,-4e-6\n"HUnit","s","s"\n'
@@ -68,13 +78,19 @@ LAYOUTS = {
         TVI,
     ),
     "start in the heading": ("CH1V,t0 =-4e-6, tInc = 2e-6\n" + rows("{v},,"), TV),
-    "an interval with a unit": ("Time interval:,2uS\nStart time:,-4uS\nindex,CH1_Voltage(mV)\n" + rows("{n},{mv}"), TV),
+    "an interval with a unit": (
+        "Time interval:,2uS\nStart time:,-4uS\nindex,CH1_Voltage(mV)\n" + rows("{n},{mv}"),
+        TV,
+    ),
     "a sample rate": ("#Sample rate: 500 kS/s\n#t0: -4 us\nChannel 1 (V)\n" + rows("{v}"), TV),
     "units by channel": (
         "Vertical Units,CH1:V,CH2:A\nHorizontal Units,us\nTIME,CH1,CH2\n" + rows("{us},{v},{i}"),
         TVI,
     ),
-    "time stamps": ("Stamp,V (V)\n" + rows("2024-02-29 23:59:{n:02}.5,{v}"), {"time": np.arange(12.0), "voltage": V}),
+    "time stamps": (
+        "Stamp,V (V)\n" + rows("2024-02-29 23:59:{n:02}.5,{v}"),
+        {"time": np.arange(12.0), "voltage": V},
+    ),
     "a footer": ("V (V),I (A)\n" + rows("{v},{i}") + "\nMean,0.002\nEnd of file,,,,,,\n", VI),
     "a total": ("Note,V (V),I (A)\n" + rows(",{v},{i}") + "Total,18,0.024\n", VI),
     "a column of words": ("Direction,V (V),I (A)\n" + rows("up,{v},{i}").replace("up", "down", 7), VI),
@@ -104,7 +120,9 @@ def test_layouts(tmp_path, layout):
     st.sampled_from([",", ";", "\t", " ", "|", ", "]),
     st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"]),
     st.sampled_from(["\n", "\r\n", "\r"]),
-    st.lists(st.sampled_from(["Operator: x", "Points{0}12", "", "Range{0}5{0}V", "# 3 runs at 25 °C"]), max_size=4),
+    st.lists(
+        st.sampled_from(["Operator: x", "Points{0}12", "", "Range{0}5{0}V", "# 3 runs at 25 °C"]), max_size=4
+    ),
     st.booleans(),
     st.booleans(),
 )
@@ -118,12 +136,16 @@ def test_the_dialect_changes_nothing(tmp_path, separator, encoding, end, preambl
 @pytest.mark.parametrize("suffix", ["xlsx", "xls"])
 def test_workbooks_with_cycles_side_by_side(tmp_path, suffix):
     cells = [["Device 7"], [], ["Voltage", "Current"], ["V", "mA"]]
-    cells += [[v, i * 1e3, *([2 * v, i * 2e3] if k < 9 else [])] for k, (v, i) in enumerate(zip(V, I, strict=True))]
+    cells += [
+        [v, i * 1e3, *([2 * v, i * 2e3] if k < 9 else [])] for k, (v, i) in enumerate(zip(V, I, strict=True))
+    ]
     path = tmp_path / f"book.{suffix}"
     if suffix == "xlsx":
         with pd.ExcelWriter(path) as book:
             pd.DataFrame([["Area", 25]]).to_excel(book, sheet_name="Notes", header=False, index=False)
-            pd.DataFrame([row + [None] * (4 - len(row)) for row in cells]).to_excel(book, sheet_name="Data", header=False, index=False)
+            pd.DataFrame([row + [None] * (4 - len(row)) for row in cells]).to_excel(
+                book, sheet_name="Data", header=False, index=False
+            )
     else:
         sheet = (book := xlwt.Workbook()).add_sheet("Data")
         for r, row in enumerate(cells):
@@ -132,7 +154,9 @@ def test_workbooks_with_cycles_side_by_side(tmp_path, suffix):
         book.save(path)
     frame = devsim.read(path)
     assert list(frame.attrs["units"].values()) == ["V", "A", "V", "A"]
-    np.testing.assert_allclose(frame.to_numpy().T, [V, I, *(np.where(T < 13e-6, 2 * x, np.nan) for x in (V, I))])
+    np.testing.assert_allclose(
+        frame.to_numpy().T, [V, I, *(np.where(T < 13e-6, 2 * x, np.nan) for x in (V, I))]
+    )
     with pytest.raises(devsim.DevsimError, match="Did you mean 'Data'"):
         devsim.read(path, sheet="data ")
 
@@ -216,7 +240,9 @@ def test_the_command_shows_the_columns_and_writes_text_as_text(cli, tmp_path):
     code, out, _ = cli("read", path, "--json", "--out", "si.csv")
     found = json.loads(out)
     assert (code, found["rows"], found["columns"][1]["unit"]) == (0, 12, "V")
-    assert [found["columns"][1][key] for key in ("first", "last", "min", "max")] == pytest.approx([V[0], V[-1], V.min(), V.max()])
+    assert [found["columns"][1][key] for key in ("first", "last", "min", "max")] == pytest.approx(
+        [V[0], V[-1], V.min(), V.max()]
+    )
     assert (tmp_path / "si.csv").read_text().startswith("t (s),'=cmd|x (V)\n")
     assert_holds(read_table(tmp_path / "si.csv"), TV)
     assert "-4 us to 18 us" in cli("read", path)[1]
@@ -232,5 +258,7 @@ def test_real_files_read_to_their_known_values():
             [column] = [column for column in table.columns if column.position == position]
             values = column.values[len(table.lines) - expected.get("rows_complete", len(table.lines)) :]
             found = [values[0], values[-1], values.min(), values.max()]
-            assert found == pytest.approx([check[k] for k in ("first", "last", "min", "max")], rel=1e-9, abs=1e-20), name
+            assert found == pytest.approx(
+                [check[k] for k in ("first", "last", "min", "max")], rel=1e-9, abs=1e-20
+            ), name
             assert column.role in (check["quantity"], ""), name

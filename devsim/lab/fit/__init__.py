@@ -1,0 +1,1 @@
+"""Fit a model to measurements, and judge the fit."""
