@@ -135,8 +135,8 @@ class CurrentVoltage(Evidence):
             return ""
         cold, hot = (format_quantity(1 / conductance, "ohm", 3) for conductance in (self.cold, self.hot))
         return (
-            f"The off resistance {'falls' if self.hot > self.cold else 'rises'} with bias, from {cold} to {hot} near the "
-            "threshold, which a two-state switch describes poorly. The profile holds the value at low bias."
+            f"The off resistance {'falls' if self.hot > self.cold else 'rises'} with bias, from {cold} to {hot} near "
+            "the threshold, which a two-state switch describes poorly. The profile holds the value at low bias."
         )
 
 

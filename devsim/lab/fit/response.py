@@ -96,7 +96,10 @@ class Response(Evidence):
         ], []
 
     def misfit_advice(self, series: Series) -> str:
-        return "Check the drive and that the device starts at rest, or extend the model."
+        short = " An oscillation needs three whole cycles." * bool(
+            self.model.events and not np.ptp(self.drive)
+        )
+        return f"Check the drive and that the device starts at rest, or extend the model.{short}"
 
 
 def _is_noisy(values: np.ndarray) -> bool:
