@@ -10,5 +10,3 @@ parameters:
   V_hold: 0.4 V
   C_m: 1 nF
   R_s: 40 kohm
-dt: 8 us
-substeps: 40

@@ -9,5 +9,3 @@ parameters:
   V_th: 1.2 V
   V_hold: 0.4 V
   C_m: 1 nF
-dt: 8 us
-substeps: 40

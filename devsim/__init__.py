@@ -39,6 +39,16 @@ _HOMES = {
     "Trainer": "learn.trainer",
     "Hook": "learn.trainer",
     "EWC": "learn.ewc",
+    "SynapticIntelligence": "learn.synaptic_intelligence",
+    "Replay": "learn.replay",
+    "TensorBoard": "learn.tensorboard",
+    "SynapseLinear": "nn.synapses",
+    "SynapseConv2d": "nn.synapses",
+    "accurate": "nn.accurate",
+    "energy": "learn.energy",
+    "save_network": "learn.checkpoint",
+    "load_network": "learn.checkpoint",
+    "to_nir": "learn.nir_graph",
     "Monitor": "learn.monitor",
 }
 __all__ = [*_HOMES]

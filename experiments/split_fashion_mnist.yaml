@@ -2,7 +2,7 @@ format: 1
 title: Split Fashion-MNIST, one head for each task
 profile: vo2_rc
 data: fashion_mnist
-tasks: {kind: split, count: 5, heads: per_task}
+tasks: {kind: split, count: 5, setting: task}
 network:
   hidden: [256, 256]
   steps: 16

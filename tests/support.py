@@ -8,7 +8,6 @@ import torch
 import yaml
 
 import devsim
-from devsim.files import shipped
 
 MODELS = Path(__file__).parent / "models"
 
@@ -80,7 +79,7 @@ LAYOUTS = {
 }
 
 
-TRAINABLE = [name for name in shipped("device_profiles") if devsim.load_profile(name).dt]
+TRAINABLE = ["ideal_if", "ideal_lif", "vo2_alif", "vo2_lif", "vo2_rc", "vo2_switch", "vo2_switch_current"]
 
 SWITCH = {"R_off": 13.5e3, "R_on": 2.8e3, "V_th": 1.2, "V_hold": 0.4, "C_m": 1e-9, "R_s": 40e3}
 

@@ -46,7 +46,9 @@ def _carry_out(
     with closing(ProgressBar()) as bar:
         result = carry_out(document, out, resume, bar, device)
     if result is not None:
-        print_json(result) if json else print_result(document.kind, result)
+        print_json(result) if json else print_result(
+            "train_sweep" if document.varies else document.kind, result
+        )
 
 
 def _check_new(out: Path | None) -> None:
@@ -80,6 +82,11 @@ def run(
             "--set", metavar="KEY=VALUE", help="Such as profile=ideal_lif, C_m=2uF or training.epochs=2."
         ),
     ] = None,
+    vary: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUES", help="Such as spread=0%,10%,20% or C_m=1nF:1uF:4:log."),
+    ] = None,
+    scheduler: Scheduler = None,
     device: Annotated[
         str | None, typer.Option(help="Such as cpu or cuda:1. By default a GPU, if there is one.")
     ] = None,
@@ -90,7 +97,12 @@ def run(
     """Carry out an experiment file. The default trains device neurons on one task after another."""
     from devsim.experiment.document import load_document
 
-    _carry_out(load_document(experiment, changes or ()), out, json, resume, device)
+    changes = [
+        *(changes or ()),
+        *(f"vary.{text}" for text in vary or ()),
+        *[f"scheduler={scheduler}"] * bool(scheduler),
+    ]
+    _carry_out(load_document(experiment, changes), out, json, resume, device)
 
 
 @app.command()
@@ -224,23 +236,39 @@ def fit(
 
 @app.command()
 def export(
-    profile: Device,
-    to: Annotated[str, typer.Option(help="The format: spice.")],
+    source: Annotated[
+        str, typer.Argument(help="A profile, for spice; a network's .safetensors file, for nir.")
+    ],
+    to: Annotated[str, typer.Option(help="The format: spice or nir.")],
     drive: Annotated[str | None, typer.Option(help="As for simulate. It adds a test bench.")] = None,
     duration: Annotated[str | None, typer.Option(help="Of the test bench.")] = None,
     changes: Changes = None,
-    out: Annotated[Path | None, typer.Option(help="A new file. By default the netlist is printed.")] = None,
+    head: Annotated[int | None, typer.Option(help="Which of a network's output heads, from 0.")] = None,
+    out: Annotated[Path | None, typer.Option(help="A new file. By default a netlist is printed.")] = None,
     json: Json = False,
 ) -> None:
-    """Write a device as a SPICE subcircuit, or as a whole test bench for ngspice."""
+    """Write a device as a SPICE subcircuit or test bench, or a trained network as NIR."""
     from devsim.errors import check_choice
     from devsim.experiment.document import from_flags
     from devsim.files import write_text
     from devsim.lab.export import spice_netlist
 
-    check_choice("--to", to, ["spice"])
+    check_choice("--to", to, ["spice", "nir"])
     _check_new(out)
-    netlist = spice_netlist(from_flags("export", profile, changes).profile(), drive, duration)
+    foreign = (
+        {"--head": head}
+        if to == "spice"
+        else {"--drive": drive, "--duration": duration, "--set": changes or None}
+    )
+    for flag in (flag for flag, value in foreign.items() if value is not None):
+        raise devsim.DevsimError(f"{flag}: it means nothing to {to}. Leave it out.")
+    if to == "nir":
+        from devsim.learn.nir_graph import write_nir
+
+        _check_new(out := out or Path(Path(source).name).with_suffix(".nir"))
+        lost = write_nir(Path(source), out, head)
+        return print_json({"path": str(out), "lost": lost}) if json else print(f"NIR: {out}")
+    netlist = spice_netlist(from_flags("export", source, changes).profile(), drive, duration)
     if out is not None:
         write_text(out, netlist)
     if json:

@@ -9,7 +9,9 @@ from devsim.physics.units import format_quantity
 
 
 def print_result(kind: str, result: dict[str, Any]) -> None:
-    {"train": _training, "simulate": _simulation, "sweep": _sweep, "fit": _fit}[kind](result)
+    {"train": _training, "simulate": _simulation, "sweep": _sweep, "fit": _fit, "train_sweep": _variations}[
+        kind
+    ](result)
     print()
     for key in ("backend", "table", "profile", "report"):
         if key in result:
@@ -47,6 +49,30 @@ def _training(result: dict[str, Any]) -> None:
         for name, m in result["methods"].items()
     ]
     print_table(("method", "final accuracy", "forgetting", "strength"), rows)
+    if result["setting"]:
+        print(f"\nSetting: {result['setting']}-incremental")
+    if check := result["check"]:
+        accuracy, energy = check["accuracy"], check["energy"]
+        print(
+            f"\n{check['trial']} on {accuracy['samples']} test samples: {accuracy['fixed_step']:.1%} with the fixed "
+            f"step, {accuracy['accurate']:.1%} solved accurately"
+        )
+        for kind in (kind for kind in ("neurons", "synapses") if energy[kind] is not None):
+            print(f"Energy of the {kind} for each inference: {format_quantity(energy[kind], 'J', 3)}")
+
+
+def _variations(result: dict[str, Any]) -> None:
+    from devsim.report.variation_figures import shown
+
+    rows = [
+        (
+            *(shown(row[key], unit) for key, unit in result["units"].items()),
+            row["method"],
+            f"{row['final_accuracy']:.1%}",
+        )
+        for row in result["points"]
+    ]
+    print_table((*result["units"], "method", "final accuracy"), rows)
 
 
 def _simulation(result: dict[str, Any]) -> None:

@@ -72,9 +72,9 @@ def hoist(roots: list[Node], names: dict[str, str], slots: dict[Node, int]) -> l
 
 @functools.lru_cache(maxsize=256)
 def compile_program(
-    model: Model, integrator: str, substeps: int, shape: SpikeShape, reset_grad: str
+    model: Model, integrator: str, substeps: int, shape: SpikeShape, reset_grad: str, noisy: bool = False
 ) -> Program:
-    step = derive_step(model, integrator, shape, reset_grad)
+    step = derive_step(model, integrator, shape, reset_grad, noisy)
     names = {INPUT: "x"} | {name: f"s{i}" for i, name in enumerate(step.after)}
     slots: dict[Node, int] = {}
     start = tuple(slots.setdefault(value, len(slots)) for value in step.start.values())

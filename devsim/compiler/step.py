@@ -15,6 +15,12 @@ INPUT = "_input"  # the network's input, a plain number
 STEP, INPUT_SCALE, INPUT_OFFSET = "_step", "_input_scale", "_input_offset"
 SHARPNESS, WIDTH = "_sharpness", "_width"  # of the surrogate; a width of 0 stands for the default
 
+NOISE = "_noise"  # the threshold's standard deviation, as a share of its distance from rest
+DRAW = (
+    "_draw"  # the state of the threshold's generator: a whole number within ±LARGEST_DRAW; 0 gives no noise
+)
+LARGEST_DRAW = 32768
+
 RESET_GRADIENTS = ("surrogate", "detach", "smooth")
 _ALWAYS_FINITE = ("symbol", "number", "add", "sub", "mul", "neg", "abs", "min", "max")
 
@@ -41,15 +47,33 @@ class Step:
 
 
 def derive_step(
-    model: Model, integrator: str, shape: SpikeShape | None = None, reset_grad: str = "detach"
+    model: Model,
+    integrator: str,
+    shape: SpikeShape | None = None,
+    reset_grad: str = "detach",
+    noisy: bool = False,
 ) -> Step:
-    """Derive the step. Without `shape` the spike has no gradient."""
-    return _StepBuilder(model).build(integrator, shape, reset_grad)
+    """Derive the step. Without `shape` the spike has no gradient. If `noisy`, each spike redraws the threshold."""
+    return _StepBuilder(model, noisy).build(integrator, shape, reset_grad)
+
+
+def _next_normal(draw: Node) -> tuple[Node, Node]:
+    """Return a nearly normal value, the sum of three uniform ones, and the generator's state after it.
+
+    Lehmer's generator modulo 65537 stays within float32's whole numbers, so every backend draws alike, and
+    backward can recompute the noise in place of storing it.
+    """
+    total, modulus = ZERO, 2 * LARGEST_DRAW + 1
+    for _ in range(3):
+        product = draw * 380
+        draw = product - apply("round", product * (1 / modulus)) * modulus
+        total = total + draw
+    return total * (1 / LARGEST_DRAW), draw
 
 
 class _StepBuilder:
-    def __init__(self, model: Model) -> None:
-        self.model = model
+    def __init__(self, model: Model, noisy: bool) -> None:
+        self.model, self.noisy = model, noisy
         self.smooth = tuple(name for name, state in model.states.items() if not state.values)
         self.start = {name: model.inline(state.start) for name, state in model.states.items()}
         self.now = {name: symbol(name) for name in model.states}
@@ -64,9 +88,21 @@ class _StepBuilder:
             self.now[name] = symbol(name) + change
 
         armed = {name: self.armed(name, event) for name, event in model.events.items()}
+        holds = {name: self.value(event.condition) for name, event in model.events.items()}
+        if SPIKE in model.events:
+            self.margin = self.value(model.spike_margin())
+            self.resting = apply("abs", model.at_rest(model.spike_margin()))
+        if self.noisy:
+            deviate, following = _next_normal(symbol(DRAW))
+            self.margin = self.margin - symbol(NOISE) * self.resting * override(deviate)
+            holds[SPIKE] = apply("gt", self.margin, 0)
+            self.start[DRAW], self.memory[DRAW] = (
+                ZERO,
+                where(holds[SPIKE] & armed[SPIKE], following, symbol(DRAW)),
+            )
         fired: dict[str, Node] = {}
         for name, event in model.events.items():
-            due = self.timer(name, event, fired) if event.trigger == "after" else self.value(event.condition)
+            due = self.timer(name, event, fired) if event.trigger == "after" else holds[name]
             fired[name] = due & armed[name]
 
         spike, softened = ZERO, None
@@ -79,7 +115,7 @@ class _StepBuilder:
         for name, event in model.events.items():
             if event.trigger == "crosses":
                 self.start[f"_{name}_past"] = where(model.at_rest(event.condition), 1, 0)
-                self.memory[f"_{name}_past"] = where(self.value(event.condition), 1, 0)
+                self.memory[f"_{name}_past"] = where(holds[name], 1, 0)
         after = {
             name: self.now[name] if name in self.smooth else override(self.now[name]) for name in self.now
         }
@@ -115,11 +151,9 @@ class _StepBuilder:
 
     def spike(self, fired: Node, armed: Node, shape: SpikeShape | None) -> tuple[Node, Node | None]:
         """Return the spike, 0 or 1 with the surrogate's slope, and the surrogate's own value."""
-        self.margin = self.value(self.model.spike_margin())
         if shape is None:
             return where(fired, 1, 0), None
-        resting = apply("abs", self.model.at_rest(self.model.spike_margin()))
-        steepness = symbol(SHARPNESS) / where(apply("gt", symbol(WIDTH), 0), symbol(WIDTH), resting)
+        steepness = symbol(SHARPNESS) / where(apply("gt", symbol(WIDTH), 0), symbol(WIDTH), self.resting)
         at_margin = {"x": self.margin * steepness}
         slope = where(armed, substitute(shape.slope, at_margin) * steepness, 0)
         softened = shape.step and where(armed, substitute(shape.step, at_margin), 0)

@@ -19,7 +19,7 @@ from devsim.physics.model import Model
 from devsim.physics.profile import MAX_SUBSTEPS, Profile
 from devsim.physics.units import format_quantity
 
-_RESOLUTION = 10  # steps per time constant, below which the user is told
+RESOLUTION = 10  # steps per time constant, below which the user is told
 
 
 @functools.lru_cache(maxsize=64)
@@ -54,10 +54,16 @@ def _matrices(model: Model, values: Mapping[str, Any]) -> tuple[np.ndarray, np.n
     return table[:, : size * size].reshape(-1, size, size), table[:, size * size :]
 
 
+def time_constants(model: Model, values: Mapping[str, Any]) -> np.ndarray:
+    """Return them in seconds, at rest and in every mode; none for a pure integrator."""
+    rates = (
+        np.abs(np.linalg.eigvals(_matrices(model, values)[0])).ravel() if model.derivatives else np.empty(0)
+    )
+    return 1 / rates[rates > 1e-12 * rates.max(initial=0)]
+
+
 def shortest_time_constant(model: Model, values: Mapping[str, Any]) -> float:
-    """Return it in seconds, at rest; infinite for a pure integrator."""
-    fastest = np.abs(np.linalg.eigvals(_matrices(model, values)[0])).max() if model.derivatives else 0
-    return float(1 / fastest) if fastest else math.inf
+    return float(time_constants(model, values).min(initial=math.inf))
 
 
 def retention(profile: Profile, values: Mapping[str, float]) -> float:
@@ -85,8 +91,8 @@ def _seconds(value: float) -> str:
 
 def _remedy(profile: Profile, tau: float) -> str:
     assert profile.dt is not None
-    substeps = math.ceil(_RESOLUTION * profile.dt / tau)
-    shorter = f"a dt of at most {_seconds(0.995 * tau / _RESOLUTION)}"
+    substeps = math.ceil(RESOLUTION * profile.dt / tau)
+    shorter = f"a dt of at most {_seconds(0.995 * tau / RESOLUTION)}"
     return f"Write 'substeps: {substeps}' or {shorter}" if substeps <= MAX_SUBSTEPS else f"Write {shorter}"
 
 
@@ -128,7 +134,7 @@ def coarse_step_advice(profile: Profile, values: Mapping[str, Any]) -> str | Non
     assert profile.dt is not None
     step = profile.dt / profile.substeps
     tau = shortest_time_constant(profile.model, values)
-    if step * _RESOLUTION > tau * (1 + 1e-9):
+    if step * RESOLUTION > tau * (1 + 1e-9):
         errors = None
         if all(np.ndim(value) == 0 for value in values.values()):
             errors = rate_errors(
@@ -150,7 +156,7 @@ def coarse_step_advice(profile: Profile, values: Mapping[str, Any]) -> str | Non
     return None
 
 
-def _first_intervals(
+def first_intervals(
     profile: Profile, drives: np.ndarray, step: float, integrator: str, limit: int
 ) -> np.ndarray:
     """Return the seconds between the first two spikes at each drive; NaN without two in `limit` steps."""
@@ -171,6 +177,6 @@ def rate_errors(profile: Profile, tau: float) -> tuple[float, float] | None:
         return None
     onset, top = found
     drives = np.linspace(onset * 1.0125, max(top, onset * 1.1, key=abs), 32)
-    coarse = _first_intervals(profile, drives, profile.dt / profile.substeps, profile.integrator, 2000)
-    errors = _first_intervals(profile, drives, tau / 300, "exponential", 12_000) / coarse - 1
+    coarse = first_intervals(profile, drives, profile.dt / profile.substeps, profile.integrator, 2000)
+    errors = first_intervals(profile, drives, tau / 300, "exponential", 12_000) / coarse - 1
     return (float(np.nanmin(errors)), float(np.nanmax(errors))) if np.isfinite(errors).any() else None

@@ -160,6 +160,7 @@ def _tanh(_: Any, builder: Any, kind: Vector, x: Any) -> Any:
 exp, tanh = _function(_exp), _function(_tanh)
 sqrt = _function(lambda _, builder, kind, x: _llvm(builder, kind, "sqrt", x))
 absolute = _function(lambda _, builder, kind, x: _llvm(builder, kind, "fabs", x))
+nearest = _function(lambda _, builder, kind, x: _llvm(builder, kind, "rint", x))
 divide = _function(lambda _, builder, kind, a, b: builder.fdiv(a, b), 2)
 where = _function(lambda _, builder, kind, mask, a, b: builder.select(mask, a, b), 3)
 log, sin, cos, atan, atanh = map(_per_lane, (math.log, math.sin, math.cos, math.atan, math.atanh))

@@ -33,6 +33,7 @@ exp, log, tanh, sin, cos = (
     _function(name, getattr(np, name)) for name in ("exp", "log", "tanh", "sin", "cos")
 )
 atan, atanh = _function("atan", np.arctan), _function("atanh", np.arctanh)
+nearest = _function("rint", np.rint)
 sqrt, divide, power = (
     _function("sqrt_rn", np.sqrt),
     _function("div_rn", np.divide),

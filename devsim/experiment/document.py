@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,10 @@ EXPERIMENTS = "experiments"
 
 _COMMON = ("format", "kind", "title", "profile", "parameters")
 KEYS = {
-    "train": ("data", "tasks", "network", "training", "methods", "seeds", "memory_budget"),
+    "train": (
+        *("data", "tasks", "network", "training", "methods", "seeds", "memory_budget"),
+        *("spread", "synapses", "check", "tensorboard", "vary", "scheduler"),
+    ),
     "simulate": ("drive", "duration", "noise", "noise_interval", "seed", "tolerance"),
     "fit": (
         *("data", "hold_out", "free", "bounds", "max_steps"),
@@ -31,7 +34,13 @@ KEYS = {
     ),
 }
 # What a lone value in these sections stands for.
-_SHORT_FORMS = {"data": "name", "tasks": "kind", "network": "kind", "surrogate": "name"}
+_SHORT_FORMS = {
+    "data": "name",
+    "tasks": "kind",
+    "network": "kind",
+    "surrogate": "name",
+    "synapses": "profile",
+}
 
 
 @dataclass(frozen=True)
@@ -42,6 +51,10 @@ class Document:
 
     def profile(self) -> Profile:
         return read_profile(self.settings.get("profile")).changed(self.settings.get("parameters"))
+
+    @property
+    def varies(self) -> bool:
+        return self.kind == "train" and bool(self.settings.get("vary").mapping())
 
     def title(self, default: str) -> str:
         return self.settings.get("title", default).text()
@@ -63,7 +76,8 @@ def load_document(name: str, overrides: Sequence[str] = ()) -> Document:
     kind = settings.get("kind", "train").choice(KEYS)
     for override in overrides:
         key, text = split_assignment(override)
-        assign(settings, kind, key, text, "--set")
+        is_yaml = text.startswith(("[", "{"))
+        assign(settings, kind, key, parse_yaml(text, "--set", key=key) if is_yaml else Field(text, "--set"))
     settings.get("kind", kind).choice([kind])
     settings.mapping((*_COMMON, *KEYS[kind]), required=("profile",))
     return Document(path.stem, kind, settings)
@@ -114,17 +128,12 @@ def long_form(section: Field) -> Field:
     return section
 
 
-def assign(settings: Field, kind: str, key: str, text: str, origin: str) -> None:
+def assign(settings: Field, kind: str, key: str, value: Field) -> None:
     """Set a dotted key. One that the experiment does not know belongs to the profile."""
-    *parents, last = path = key.split(".")
-    if path[0] not in (*_COMMON, *KEYS[kind]):
-        parents = ["parameters", *parents]
+    path = key.split(".", 1 if key.startswith("vary.") else -1)
+    *parents, last = path if path[0] in (*_COMMON, *KEYS[kind]) else ["parameters", *path]
     section = settings
     for name in parents:
-        entries = section.mapping()
-        section.value = entries
-        section = long_form(entries.setdefault(name, Field(None, origin, section.key_of(name))))
-    value = Field(text, origin, section.key_of(last))
-    if text.startswith(("[", "{")):
-        value = parse_yaml(text, origin, key=value.key)
-    section.value = section.mapping() | {last: value}
+        section.value = entries = section.mapping()
+        section = long_form(entries.setdefault(name, Field(None, value.origin, section.key_of(name))))
+    section.value = section.mapping() | {last: replace(value, key=section.key_of(last))}

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from devsim.experiment.network import first_steps
 from devsim.learn.monitor import Monitor
@@ -41,8 +42,21 @@ class _Inputs:
         }
 
 
+def weight_sizes(net: nn.Module) -> dict[str, float]:
+    """Return the root mean square of the weights in front of each layer of neurons."""
+    weights = {
+        name.removesuffix(".weight"): w for name, w in net.named_parameters() if name.endswith(".weight")
+    }
+    return {
+        name: w.square().mean().sqrt().item()
+        for name, w in weights.items()
+        if re.search(r"(linear|conv)\d", name)
+    }
+
+
 def inspect_network(trainer: Trainer, task: Task, folder: RunFolder) -> dict[str, Any]:
     """Write monitor.csv, raster.csv and trace.csv, and return what the report needs beside them."""
+    torch.manual_seed(0)
     x, _ = next(task.test.batches(trainer.batch_size))
     with Monitor(trainer.net) as monitor:
         trainer.predict(x, task)
@@ -69,8 +83,6 @@ def inspect_network(trainer: Trainer, task: Task, folder: RunFolder) -> dict[str
         "chunk": time.chunk,
         "diagnosis": monitor.diagnosis(),
         "backend": layer.circuit.engine.backend_for(layer.backend, drive, layer.circuit.coefficients()),
-        "input_scale": layer.circuit.input_scale,
-        "input_offset": layer.circuit.input_offset,
         "learned": {names[each]: {n: each.describe()[n] for n in each.circuit.learned} for each in seen},
     }
 

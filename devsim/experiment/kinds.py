@@ -14,7 +14,15 @@ def carry_out(
     document: Document, out: Path | None, resume: bool, progress: Progress, device: str | None = None
 ) -> dict[str, Any] | None:
     """Return the results, which the folder's run.json also holds; None in all but torchrun's first process."""
+    if document.varies:
+        from devsim.experiment.variations import run_variations
+
+        return run_variations(document, out, device, resume, progress)
     if document.kind == "train":
+        if (scheduler := document.settings.get("scheduler")).value is not None:
+            raise scheduler.error(
+                "a cluster shares out the points of a sweep. Add 'vary', or leave this out."
+            )
         from devsim.experiment.run import run_training
 
         return run_training(document, out, device, resume, progress)

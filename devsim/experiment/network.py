@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import OrderedDict
 from collections.abc import Sequence
@@ -11,10 +12,10 @@ import torch
 from torch import Tensor, nn
 
 from devsim.experiment.budget import chunk_within
-from devsim.experiment.settings import Experiment, make_surrogate
+from devsim.experiment.settings import Experiment
 from devsim.learn.networks import MultiHead
 from devsim.learn.tasks import Task
-from devsim.nn import encode
+from devsim.nn import encode, surrogate
 from devsim.nn.carry import Stream
 from devsim.nn.chunked import Chunked
 from devsim.nn.context import using
@@ -22,6 +23,7 @@ from devsim.nn.initialize import initialize
 from devsim.nn.neurons import Neurons
 from devsim.nn.recurrent import Recurrent
 from devsim.nn.spike_layers import SpikeConv2d, SpikeLinear
+from devsim.nn.synapses import SynapseConv2d, SynapseLinear
 from devsim.nn.time import PerStep
 
 _INITIAL_STEPS = 32  # enough to see a firing rate, whatever T is
@@ -33,13 +35,14 @@ def build_network(
 ) -> nn.Module:
     settings, place = experiment.network, experiment.document.get
     torch.manual_seed(seed)
+    parts = _Parts(experiment, seed)
     x, _ = next(tasks[0].train.batches(_INITIAL_SAMPLES))
     if settings.channels and x.ndim != 4:
         raise place("network").error(
             f"samples have shape {list(x.shape[1:])}. A convolution needs [C, H, W]."
         )
     with place("profile").blame():
-        layers, sizes = _layers(experiment, tuple(x.shape[1:]))
+        layers, sizes = _layers(experiment, parts, tuple(x.shape[1:]))
     body = nn.Sequential() if settings.channels else nn.Sequential(OrderedDict(flatten=nn.Flatten()))
     if settings.encoder == "direct":
         # A held input needs its first layer only once.
@@ -50,9 +53,9 @@ def build_network(
     body.add_module("time", time := Chunked(layers, repeat=settings.steps, readout="rate"))
     net: nn.Module = body
     if tasks[0].head is None:
-        body.add_module("readout", nn.Linear(sizes[-1], tasks[0].classes))
+        body.add_module("readout", parts.linear(sizes[-1], tasks[0].classes))
     else:
-        net = MultiHead(body, [nn.Linear(sizes[-1], task.classes) for task in tasks])
+        net = MultiHead(body, [parts.linear(sizes[-1], task.classes) for task in tasks])
     time.chunk = _chunk(experiment, net, sizes)
     net.to(device)
     with place("network").blame():
@@ -67,24 +70,64 @@ def first_steps(net: nn.Module, x: Tensor, steps: int) -> Any:
         return net(x)
 
 
-def _layers(experiment: Experiment, shape: tuple[int, ...]) -> tuple[OrderedDict[str, nn.Module], list[int]]:
+class _Parts:
+    """Makes layers of the experiment's devices. Their own seeds keep defects from changing the first weights."""
+
+    def __init__(self, experiment: Experiment, seed: int) -> None:
+        self.settings, self.hardware, self.seeds = (
+            experiment.network,
+            experiment.hardware,
+            itertools.count(seed * 1000),
+        )
+
+    def _cells(self) -> dict[str, Any]:
+        return {"profile": self.hardware.synapses, "update": self.hardware.update, "seed": next(self.seeds)}
+
+    def linear(self, inputs: int, outputs: int, bias: bool = True) -> SpikeLinear:
+        cells = self._cells()
+        return (
+            SynapseLinear(inputs, outputs, bias=bias, **cells)
+            if cells["profile"]
+            else SpikeLinear(inputs, outputs, bias)
+        )
+
+    def convolution(self, inputs: int, outputs: int) -> nn.Module:
+        cells, geometry = self._cells(), dict[str, Any](kernel_size=5, stride=2, padding=2)
+        return (
+            SynapseConv2d(inputs, outputs, **geometry, **cells)
+            if cells["profile"]
+            else SpikeConv2d(inputs, outputs, **geometry)
+        )
+
+    def neurons(self, shape: tuple[int, ...]) -> nn.Module:
+        settings, profile = self.settings, self.hardware.neurons
+        options: dict[str, Any] = {key: getattr(settings, key) for key in ("reset_grad", "learn", "backend")}
+        options |= {"surrogate": surrogate.from_dict(settings.surrogate), "seed": next(self.seeds)}
+        if settings.kind != "recurrent":
+            # A channel shares what is learned, but spread is from device to device.
+            per_channel = len(shape) > 1 and (settings.learn or not profile.spread)
+            return Neurons(profile, (shape[0], 1, 1) if per_channel else shape, **options)
+        layer = Recurrent(profile, shape[0], **options)
+        layer.feedback = self.linear(shape[0], shape[0], bias=False)
+        return layer
+
+
+def _layers(
+    experiment: Experiment, parts: _Parts, shape: tuple[int, ...]
+) -> tuple[OrderedDict[str, nn.Module], list[int]]:
     """Return the modules on [T, B, ...], and the number of neurons in each layer."""
-    settings, profile = experiment.network, experiment.profile
-    options: dict[str, Any] = {key: getattr(settings, key) for key in ("reset_grad", "learn", "backend")}
-    options["surrogate"] = make_surrogate(settings.surrogate)
+    settings = experiment.network
     layers, sizes = OrderedDict[str, nn.Module](), list[int]()
     for number, channels in enumerate(settings.channels, 1):
-        layers[f"conv{number}"] = PerStep(SpikeConv2d(shape[0], channels, 5, stride=2, padding=2))
-        layers[f"neurons{number}"] = Neurons(profile, (channels, 1, 1), **options)
+        layers[f"conv{number}"] = PerStep(parts.convolution(shape[0], channels))
         shape = (channels, *(math.ceil(side / 2) for side in shape[1:]))
+        layers[f"neurons{number}"] = parts.neurons(shape)
         sizes.append(math.prod(shape))
     if settings.channels:
         layers["flatten"] = PerStep(nn.Flatten())
     for number, size in enumerate(settings.hidden, len(sizes) + 1):
-        layers[f"linear{number}"] = SpikeLinear(math.prod(shape), size)
-        layers[f"neurons{number}"] = (Recurrent if settings.kind == "recurrent" else Neurons)(
-            profile, size, **options
-        )
+        layers[f"linear{number}"] = parts.linear(math.prod(shape), size)
+        layers[f"neurons{number}"] = parts.neurons((size,))
         shape = (size,)
         sizes.append(size)
     return layers, sizes

@@ -39,7 +39,7 @@ def build_tasks(experiment: Experiment) -> list[Task]:
         loaded = data.load(source.name, source.folder)
     make = permuted if stream.kind == "permuted" else split
     with experiment.document.get("tasks").blame():
-        tasks = make(loaded, stream.count, separate_heads=stream.heads == "per_task")
+        tasks = make(loaded, stream.count, stream.setting)
     return [replace(task, train=task.train.take(slice(source.limit))) for task in tasks]
 
 

@@ -9,15 +9,13 @@ from devsim.compiler.step import RESET_GRADIENTS
 from devsim.engine.backends import BACKENDS
 from devsim.experiment.budget import read_bytes
 from devsim.experiment.document import FORMAT, Document, long_form
+from devsim.experiment.hardware import Hardware, read_hardware
+from devsim.experiment.methods import Method, read_methods
 from devsim.learn import data
-from devsim.learn.ewc import LABELS
+from devsim.learn.tasks import SETTINGS
 from devsim.learn.trainer import GRADIENTS
 from devsim.nn import encode, surrogate
 from devsim.physics.field import Field
-from devsim.physics.profile import Profile
-
-_EWC_KEYS = ("strength", "samples", "labels")
-_METHOD_KEYS = {"none": (), "ewc": _EWC_KEYS, "online_ewc": (*_EWC_KEYS, "decay")}
 
 
 @dataclass(frozen=True)
@@ -31,7 +29,7 @@ class Data:
 class Tasks:
     kind: str
     count: int
-    heads: str
+    setting: str
 
 
 @dataclass(frozen=True)
@@ -58,23 +56,14 @@ class Training:
     schedule: str
     gradient: str
     window: int | None
-
-
-@dataclass(frozen=True)
-class Method:
-    """The fields are those of `devsim.EWC`; `strength` lists the candidates."""
-
-    strength: tuple[float, ...] = ()
-    samples: int = 512
-    labels: str = "model"
-    decay: float = 1.0
+    defect_aware: bool
 
 
 @dataclass(frozen=True)
 class Experiment:
     name: str
     title: str
-    profile: Profile
+    hardware: Hardware
     data: Data
     tasks: Tasks
     network: Network
@@ -82,26 +71,27 @@ class Experiment:
     methods: dict[str, Method]
     seeds: tuple[int, ...]
     memory_budget: int | None  # bytes
+    check: int  # test samples to solve accurately
+    tensorboard: bool
     document: Field  # for placing errors that only show later
 
     def settings(self) -> dict[str, Any]:
         """Return every setting, defaults included, as an experiment file would state it."""
         sections = {key: asdict(getattr(self, key)) for key in ("data", "tasks", "network", "training")}
-        methods = {
-            name: {key: getattr(m, key) for key in _METHOD_KEYS[name]} for name, m in self.methods.items()
-        }
         return {
             "format": FORMAT,
             "title": self.title,
             **sections,
-            "methods": methods,
+            "synapses": self.hardware.settings(),
+            "methods": {name: method.settings() for name, method in self.methods.items()},
+            "check": self.check,
             "seeds": self.seeds,
             "memory_budget": self.memory_budget and f"{self.memory_budget / 1e6:f} MB",
         }
 
 
 def read_experiment(source: Document) -> Experiment:
-    document, profile = source.settings, source.profile()
+    document, hardware = source.settings, read_hardware(source)
     get = document.get
     seeds = tuple(item.integer(least=0) for item in get("seeds", [0]).items())
     if not seeds or len(set(seeds)) < len(seeds):
@@ -109,17 +99,24 @@ def read_experiment(source: Document) -> Experiment:
     budget = get("memory_budget")
     if budget.value is not None and long_form(get("network")).get("chunk").value is not None:
         raise budget.error("it picks the chunk, which network.chunk also sets. Keep one.")
+    training = _training(get("training"))
+    if hardware.update == "pulses" and not training.defect_aware:
+        raise get("training").error(
+            "pulses act on the real cells, so training sees their defects. Drop defect_aware."
+        )
     return Experiment(
         name=source.name,
         title=source.title(source.name),
-        profile=profile,
+        hardware=hardware,
         data=_data(long_form(get("data"))),
         tasks=_tasks(long_form(get("tasks"))),
-        network=_network(long_form(get("network")), profile),
-        training=_training(get("training")),
-        methods=_methods(get("methods", ["none"])),
+        network=_network(long_form(get("network")), hardware),
+        training=training,
+        methods=read_methods(get("methods", ["none"])),
         seeds=seeds,
         memory_budget=None if budget.value is None else read_bytes(budget),
+        check=get("check", 500).integer(least=0),
+        tensorboard=get("tensorboard", False).flag(),
         document=document,
     )
 
@@ -140,13 +137,13 @@ def _located(place: Field) -> str:
 
 
 def _tasks(section: Field) -> Tasks:
-    section.mapping(("kind", "count", "heads"))
+    section.mapping(("kind", "count", "setting"))
     kind = section.get("kind", "permuted").choice(("permuted", "split"))
-    heads = section.get("heads", "per_task" if kind == "split" else "shared").choice(("shared", "per_task"))
-    return Tasks(kind, section.get("count", 5 if section.value else 1).integer(most=100), heads)
+    setting = section.get("setting", "task" if kind == "split" else "domain").choice(SETTINGS)
+    return Tasks(kind, section.get("count", 5 if section.value else 1).integer(most=100), setting)
 
 
-def _network(section: Field, profile: Profile) -> Network:
+def _network(section: Field, hardware: Hardware) -> Network:
     section.mapping(tuple(Network.__annotations__))
     get = section.get
     kind = get("kind", "dense").choice(("dense", "convolutional", "recurrent"))
@@ -168,16 +165,16 @@ def _network(section: Field, profile: Profile) -> Network:
         hidden=hidden,
         steps=get("steps", 16).integer(most=1_000_000),
         encoder=get("encoder", "direct").choice(encode.BY_NAME),
-        surrogate=_surrogate(long_form(get("surrogate")), profile),
+        surrogate=_surrogate(long_form(get("surrogate")), hardware),
         reset_grad=get("reset_grad", "surrogate").choice(RESET_GRADIENTS),
-        learn=tuple(item.choice(profile.parameters) for item in get("learn").items()),
+        learn=tuple(item.choice(hardware.neurons.parameters) for item in get("learn").items()),
         initial_rate=rate,
         backend=get("backend", "auto").choice(BACKENDS),
         chunk=None if get("chunk").value is None else get("chunk").integer(),
     )
 
 
-def _surrogate(section: Field, profile: Profile) -> dict[str, Any]:
+def _surrogate(section: Field, hardware: Hardware) -> dict[str, Any]:
     entries = section.mapping(("name", "alpha", "scale", "step", "slope"))
     chosen: dict[str, Any] = {key: entries[key].text() for key in ("step", "slope") if key in entries}
     if chosen and "name" in entries:
@@ -185,15 +182,12 @@ def _surrogate(section: Field, profile: Profile) -> dict[str, Any]:
     chosen = chosen or {"name": section.get("name", "sigmoid").choice(surrogate.BY_NAME)}
     chosen["alpha"] = section.get("alpha", 2).quantity("1", positive=True)
     if "scale" in entries:
-        chosen["scale"] = entries["scale"].quantity(profile.model.spike_unit, positive=True)
+        chosen["scale"] = entries["scale"].quantity(hardware.neurons.model.spike_unit, positive=True)
+    elif scale := hardware.surrogate_scale():
+        chosen["scale"] = scale
     with section.blame():
-        make_surrogate(chosen)
+        surrogate.from_dict(chosen)
     return chosen
-
-
-def make_surrogate(settings: dict[str, Any]) -> surrogate.Surrogate:
-    arguments = dict(settings)
-    return surrogate.BY_NAME.get(arguments.pop("name", ""), surrogate.Custom)(**arguments)
 
 
 def _training(section: Field) -> Training:
@@ -204,30 +198,11 @@ def _training(section: Field) -> Training:
         raise window.wrong("a number of steps, and only with 'gradient: truncated'")
     return Training(
         gradient=gradient,
+        defect_aware=section.get("defect_aware", True).flag(),
         schedule=section.get("schedule", "constant").choice(("constant", "cosine")),
         window=None if window.value is None else window.integer(),
-        epochs=section.get("epochs", 5).integer(),
+        epochs=section.get("epochs", 10).integer(),
         batch_size=section.get("batch_size", 64).integer(),
         optimizer=section.get("optimizer", "adam").choice(("adam", "sgd")),
-        learning_rate=section.get("learning_rate", 1e-3).quantity("1", positive=True),
+        learning_rate=section.get("learning_rate", 5e-3).quantity("1", positive=True),
     )
-
-
-def _methods(section: Field) -> dict[str, Method]:
-    methods = {}
-    for name, spec in long_form(section).mapping(_METHOD_KEYS).items():
-        spec.mapping(_METHOD_KEYS[name])
-        if name == "none":
-            methods[name] = Method()
-            continue
-        candidates, decay = spec.get("strength", [1e2, 1e3, 1e4, 1e5]), spec.get("decay", 1)
-        strengths = tuple(dict.fromkeys(item.quantity("1", positive=True) for item in candidates.items()))
-        if not strengths:
-            raise candidates.wrong("a strength, or a list to choose from on validation data")
-        if not 0 <= decay.quantity("1") <= 1:
-            raise decay.wrong("a share from 0 to 1")
-        samples, labels = spec.get("samples", 512).integer(), spec.get("labels", "model").choice(LABELS)
-        methods[name] = Method(strengths, samples, labels, decay.quantity("1"))
-    if not methods:
-        raise section.wrong("at least one method, such as [none, ewc]")
-    return methods

@@ -2,28 +2,25 @@
 
 from __future__ import annotations
 
-import json
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
 
-import safetensors.torch
 import torch
+from torch import nn
 
-from devsim.errors import DevsimError
 from devsim.experiment.network import build_network
 from devsim.experiment.parts import build_trainer
 from devsim.experiment.progress import Progress
 from devsim.experiment.settings import Experiment
 from devsim.experiment.team import Team
-from devsim.files import replacing
-from devsim.learn.ewc import EWC
+from devsim.learn.anchors import Anchors
+from devsim.learn.checkpoint import load_network, read_tensors, write_network, write_tensors
 from devsim.learn.tasks import Task
+from devsim.learn.tensorboard import TensorBoard
 from devsim.learn.trainer import Hook, Trainer
 from devsim.runs.folder import RunFolder
-
-CHECKPOINT_FORMAT = 1
 
 
 @dataclass
@@ -35,7 +32,9 @@ class Trial:
     seed: int
     validation: list[list[float]] = field(default_factory=list)
     test: list[list[float]] = field(default_factory=list)
+    untrained: list[float] = field(default_factory=list)  # test accuracy on each task at the start
     losses: list[float] = field(default_factory=list)  # epoch by epoch, through all the tasks
+    batches: int = 0
     seconds: float = 0.0
 
     @property
@@ -47,10 +46,17 @@ class Trial:
     def record(self) -> str:
         return f"trials/{self.name}.json"
 
+    @property
+    def checkpoint(self) -> str:
+        return f"checkpoints/{self.name}.safetensors"
+
 
 class _Log(Hook):
     def __init__(self, trial: Trial, progress: Progress) -> None:
         self.trial, self.progress = trial, progress
+
+    def after_step(self, trainer: Trainer, task: Task, loss: float) -> None:
+        self.trial.batches += 1
 
     def after_epoch(self, trainer: Trainer, task: Task, loss: float) -> None:
         self.trial.losses.append(loss)
@@ -81,35 +87,77 @@ class Bench:
         return finished
 
     def _run(self, trial: Trial) -> None:
-        method, strength, seed = trial.method, trial.strength, trial.seed
-        began = time.perf_counter()
-        net = build_network(self.experiment, self.tasks, seed, self.device)
-        trainer = build_trainer(self.experiment, net, [_Log(trial, self.progress)], seed)
-        if strength is not None:
-            options: dict[str, Any] = asdict(self.experiment.methods[method]) | {"strength": strength}
-            trainer.hooks.append(EWC(net, online=method == "online_ewc", **options))
-        for task in self.tasks:
-            trainer.fit(task, self.experiment.training.epochs)
-            trial.validation.append([trainer.evaluate(each, "validation") for each in self.tasks])
-            trial.test.append([trainer.evaluate(each, "test") for each in self.tasks])
-        trial.seconds = time.perf_counter() - began
-        about = {"format": str(CHECKPOINT_FORMAT), "profile": json.dumps(self.experiment.profile.to_dict())}
-        with replacing(self.folder.path / "checkpoints" / f"{trial.name}.safetensors") as scratch:
-            scratch.write_bytes(
-                safetensors.torch.save(
-                    {name: t.cpu().contiguous() for name, t in net.state_dict().items()}, about
-                )
+        experiment, tasks = self.experiment, self.tasks
+        net = chip = build_network(experiment, tasks, trial.seed, self.device)
+        if not experiment.training.defect_aware:
+            net = build_network(
+                replace(experiment, hardware=experiment.hardware.ideal()), tasks, trial.seed, self.device
             )
+        method = experiment.methods[trial.method].hook(net, trial.strength)
+        tester, state = (
+            build_trainer(experiment, chip, [], trial.seed),
+            self.folder.path / f"trials/{trial.name}.safetensors",
+        )
+
+        def accuracies(part: str) -> list[float]:
+            if chip is not net:
+                chip.load_state_dict(dict(net.named_parameters()), strict=False)
+            return [tester.evaluate(each, part) for each in tasks]
+
+        if state.exists():
+            trial = self._restore(state, tester, net, method)
+        else:
+            trial.untrained = accuracies("test") if len(tasks) > 1 else []
+        hooks = [_Log(trial, self.progress), method]
+        board = experiment.tensorboard and TensorBoard(
+            self.folder.path / "tensorboard" / trial.name, trial.batches
+        )
+        trainer = build_trainer(experiment, net, [*hooks, board] if board else hooks, trial.seed)
+        for index in range(len(trial.test), len(tasks)):
+            began = time.perf_counter()
+            # Each task has seeds of its own, so that a resumed run draws what an unbroken one would.
+            torch.manual_seed(trial.seed * 1000 + index)
+            trainer.generator.manual_seed(trial.seed * 1000 + index)
+            trainer.fit(tasks[index], experiment.training.epochs)
+            trial.validation.append(accuracies("validation"))
+            trial.test.append(accuracies("test"))
+            trial.seconds += time.perf_counter() - began
+            if board:
+                board.writer.add_scalar(
+                    "test_accuracy_so_far", sum(trial.test[-1][: index + 1]) / (index + 1), board.step
+                )
+                board.writer.close()
+            if index + 1 < len(tasks):
+                held = method.state_dict() if isinstance(method, Anchors) else {}
+                tensors = {
+                    f"{part}.{k}": v
+                    for part, d in (("net", net.state_dict()), ("method", held))
+                    for k, v in d.items()
+                }
+                write_tensors(state, tensors, {"trial": asdict(trial)})
+        write_network(chip, self.folder.path / trial.checkpoint, input_shape=tasks[0].train.x.shape[1:])
         self.folder.write_json(trial.record, asdict(trial))
+        state.unlink(missing_ok=True)
+
+    def _restore(self, state: Path, trainer: Trainer, net: nn.Module, method: Hook) -> Trial:
+        tensors, about = read_tensors(state)
+        trial = Trial(**about["trial"])
+        parts = {
+            p: {k.removeprefix(p): v for k, v in tensors.items() if k.startswith(p)}
+            for p in ("net.", "method.")
+        }
+        net.load_state_dict(parts["net."])
+        if isinstance(method, Anchors):
+            method.load_state_dict(parts["method."])
+        else:
+            for task in self.tasks[: len(trial.test)]:
+                method.after_task(trainer, task)
+        self.progress.advance("finished tasks", len(trial.losses))
+        return trial
 
     def trained(self, trial: Trial) -> Trainer:
         """Return a trainer around the network that `trial` ended with."""
         net = build_network(self.experiment, self.tasks, trial.seed, self.device)
-        path = self.folder.path / "checkpoints" / f"{trial.name}.safetensors"
-        try:
-            net.load_state_dict(safetensors.torch.load(path.read_bytes()))
-        except (OSError, safetensors.SafetensorError) as error:
-            raise DevsimError(
-                f"{path}: cannot be read ({error}). Delete {trial.record} and resume."
-            ) from None
-        return build_trainer(self.experiment, net, [], trial.seed)
+        return build_trainer(
+            self.experiment, load_network(self.folder.path / trial.checkpoint, net), [], trial.seed
+        )

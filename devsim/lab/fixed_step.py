@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from devsim.compiler.pace import with_time_step
 from devsim.compiler.step_size import diverging
 from devsim.errors import DevsimError
 from devsim.physics.model import SPIKE
@@ -18,10 +19,10 @@ from devsim.solver.solve import MOST_STEPS, Outcome
 
 def step_of(profile: Profile, duration: float) -> float:
     """Return the step in seconds, having checked that the profile can take this road."""
-    if profile.dt is None or SPIKE not in profile.model.events:
-        raise DevsimError(
-            "backend: gpu needs a 'spike' event and a time step. Set one such as dt=10ns, or use cpu."
-        )
+    if SPIKE not in profile.model.events:
+        raise DevsimError("backend: gpu sees only spikes, and the model has no 'spike' event. Use cpu.")
+    profile = with_time_step(profile)
+    assert profile.dt is not None
     step = profile.dt / profile.substeps
     if not 10 <= duration / step <= MOST_STEPS:
         raise DevsimError(
@@ -36,7 +37,7 @@ def run(
     """As `Solver.many`. Only spikes are seen, so swings and energies are NaN."""
     from devsim.engine.census import take_census
 
-    step = step_of(profile, duration)
+    step, profile = step_of(profile, duration), with_time_step(profile)
     steps, steady_from = round(duration / step), drive.steady_from(duration) or 0.0
     waveform = drive.at((np.arange(steps) + 0.5) * step)
     counted_from = round((steady_from + duration) / 2 / step)
@@ -55,4 +56,4 @@ def run(
     found["unsettled"] = census.unsettled
     found["status"][~np.isfinite(list(census.states.values())).all(0)] = summary.RUNAWAY
     found["status"][np.broadcast_to(diverging(profile, values), len(gains))] = summary.DIVERGING
-    return Outcome(found, {profile.model.input: gains * waveform[-1]} | census.states)
+    return Outcome(found, {profile.model.input: gains * waveform[-1]} | census.states, found["energy"])

@@ -6,12 +6,13 @@ from collections.abc import Iterable
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
-from devsim.errors import DevsimError, check_choice, check_count
+from devsim.errors import check_choice, check_count
+from devsim.learn.anchors import Anchors
 from devsim.learn.fisher import Forward, Loss, fisher_diagonal
 from devsim.learn.tasks import Task
-from devsim.learn.trainer import Hook, Trainer
+from devsim.learn.trainer import Trainer
 from devsim.nn.context import using
 from devsim.nn.modes import evaluating
 from devsim.physics.field import Field
@@ -19,7 +20,7 @@ from devsim.physics.field import Field
 LABELS = ("model", "data")
 
 
-class EWC(Hook):
+class EWC(Anchors):
     """Holds weights near their values after earlier tasks: strength / 2 * sum F (w - anchor)^2.
 
     Plain EWC has one such term for each task. Their sum is again one parabola, so it is stored as
@@ -38,18 +39,13 @@ class EWC(Hook):
         samples: int = 512,
         labels: str = "model",
     ) -> None:
-        self.net, self.online, self.labels = net, online, labels
-        self.samples = check_count("EWC(samples)", samples)
+        super().__init__(net, strength)
+        self.online, self.labels, self.samples = online, labels, check_count("EWC(samples)", samples)
         check_choice("EWC(labels)", labels, LABELS)
-        given = Field.of({"strength": strength, "decay": decay}, "EWC")
-        self.strength, self.decay = given.get("strength").quantity("1"), given.get("decay").quantity("1")
-        if self.strength < 0:
-            raise given.get("strength").wrong("0 or more")
+        given = Field.of(decay, "EWC", "decay")
+        self.decay = given.quantity("1")
         if not 0 <= self.decay <= 1 or (self.decay != 1 and not online):
-            raise given.get("decay").wrong("a share from 0 to 1, and only with online=True")
-        self.importance: dict[str, Tensor] = {}
-        self.anchors: dict[str, Tensor] = {}
-        self._floor = 0.0  # the summed parabolas' value at their common minimum
+            raise given.wrong("a share from 0 to 1, and only with online=True")
 
     def consolidate(
         self,
@@ -82,65 +78,8 @@ class EWC(Hook):
                     new, now = old + new, now.lerp(anchor, pull)
             self.importance[name], self.anchors[name] = new, now
 
-    def penalty(self) -> Tensor:
-        """Return the term to add to the loss; 0 before the first `consolidate`."""
-        terms = []
-        for name, parameter in self.net.named_parameters():
-            if name in self.importance:
-                importance, anchor = self._fitted(name, parameter)
-                terms.append(_Parabola.apply(parameter, anchor, importance))
-        if not terms:
-            return next(self.net.parameters(), torch.zeros(())).new_zeros((), requires_grad=True)
-        return (torch.stack(terms).sum() + self._floor) * (self.strength / 2)
-
     def after_task(self, trainer: Trainer, task: Task) -> None:
         chosen = task.train.take(
             torch.randperm(len(task.train), generator=torch.Generator().manual_seed(0))[: self.samples]
         )
         self.consolidate(chosen.batches(trainer.batch_size), forward=lambda x: trainer.predict(x, task))
-
-    def state_dict(self) -> dict[str, Tensor]:
-        """Return what has been consolidated, as tensors."""
-        stores = {"importance": self.importance, "anchor": self.anchors}
-        tensors = {f"{kind}.{name}": value for kind, store in stores.items() for name, value in store.items()}
-        return tensors | {"floor": torch.tensor(self._floor, dtype=torch.float64)}
-
-    def load_state_dict(self, state: dict[str, Tensor]) -> None:
-        self.importance, self.anchors = (
-            {key.removeprefix(kind): value.clone() for key, value in state.items() if key.startswith(kind)}
-            for kind in ("importance.", "anchor.")
-        )
-        self._floor = state["floor"].item()
-
-    def _fitted(self, name: str, parameter: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the importance and anchor, following a parameter that moved or grew at its ends."""
-        old = self.importance[name]
-        dtype = torch.promote_types(parameter.dtype, torch.float32)
-        if (old.shape, old.device, old.dtype) != (parameter.shape, parameter.device, dtype):
-            if old.ndim != parameter.ndim or any(
-                a > b for a, b in zip(old.shape, parameter.shape, strict=True)
-            ):
-                raise DevsimError(
-                    f"EWC: {name} had shape {list(old.shape)} and now has {list(parameter.shape)}. A protected "
-                    f"weight may only grow; to free it, delete ewc.importance[{name!r}]."
-                )
-            for store in (self.importance, self.anchors):
-                grown = torch.zeros_like(parameter, dtype=dtype)
-                grown[tuple(map(slice, old.shape))] = store[name]
-                store[name] = grown
-        return self.importance[name], self.anchors[name]
-
-
-class _Parabola(torch.autograd.Function):
-    """sum F (w - anchor)^2, in a third of the passes over memory that autograd would make."""
-
-    @staticmethod
-    def forward(ctx: Any, weight: Tensor, anchor: Tensor, importance: Tensor) -> Tensor:
-        distance = weight - anchor
-        ctx.save_for_backward(force := importance * distance)
-        return torch.dot(force.reshape(-1), distance.reshape(-1))
-
-    @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        return ctx.saved_tensors[0] * (2 * gradient), None, None

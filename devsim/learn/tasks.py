@@ -8,7 +8,9 @@ from dataclasses import dataclass, field, replace
 import torch
 from torch import Tensor
 
-from devsim.errors import DevsimError, check_count
+from devsim.errors import DevsimError, check_choice, check_count
+
+SETTINGS = ("task", "domain", "class")  # each is "-incremental"
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,24 +56,30 @@ class Task:
         )
 
 
-def permuted(data: Task, count: int, *, seed: int = 0, separate_heads: bool = False) -> list[Task]:
+def _in_setting(task: Task, index: int, count: int, setting: str) -> Task:
+    """Give a task that numbers its classes from 0 its own head, its own outputs, or neither."""
+    check_choice("setting", setting, SETTINGS)
+    if setting != "class":
+        return replace(task, head=index if setting == "task" else None)
+    shifted = task.mapped(lambda samples: replace(samples, y=samples.y + index * task.classes))
+    return replace(shifted, classes=count * task.classes)
+
+
+def permuted(data: Task, count: int, setting: str = "domain", *, seed: int = 0) -> list[Task]:
     """Return `count` tasks: the data as it is, then with its features in other fixed orders."""
     generator = torch.Generator().manual_seed(seed)
 
     def task(index: int) -> Task:
         order = torch.randperm(data.train.x[0].numel(), generator=generator) if index else None
         shuffled = data.mapped(lambda samples: replace(samples, shuffle=order))
-        return replace(
-            shuffled,
-            name=f"order {index + 1}" if count > 1 else data.name,
-            head=index if separate_heads else None,
-        )
+        named = replace(shuffled, name=f"order {index + 1}" if count > 1 else data.name)
+        return _in_setting(named, index, count, setting)
 
     return [task(index) for index in range(check_count("permuted(count)", count))]
 
 
-def split(data: Task, count: int, *, separate_heads: bool = True) -> list[Task]:
-    """Return `count` tasks that share the classes out in order, each numbering its own from 0."""
+def split(data: Task, count: int, setting: str = "task") -> list[Task]:
+    """Return `count` tasks that share the classes out in order."""
     size = data.classes // check_count("split(count)", count)
     if size < 2 or data.classes % count:
         raise DevsimError(
@@ -90,6 +98,6 @@ def split(data: Task, count: int, *, separate_heads: bool = True) -> list[Task]:
             return replace(kept, y=kept.y - first)
 
         name = f"classes {first}-{first + size - 1}"
-        return replace(data.mapped(chosen), name=name, classes=size, head=index if separate_heads else None)
+        return _in_setting(replace(data.mapped(chosen), name=name, classes=size), index, count, setting)
 
     return [task(index) for index in range(count)]

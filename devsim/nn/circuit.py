@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,19 +13,22 @@ from torch import Tensor, nn
 from devsim.compiler import step as symbols
 from devsim.compiler.adjoint import plain
 from devsim.compiler.algebra import expand_extrema
+from devsim.compiler.pace import with_time_step
 from devsim.compiler.probe import input_mapping
 from devsim.compiler.program import Program, compile_program
 from devsim.compiler.step_size import check_stable, coarse_step_advice, decay_rates
 from devsim.engine.reference import TorchFunction, torch_function
 from devsim.engine.scan import Engine
 from devsim.errors import DevsimError, check_choice, warn_once
+from devsim.nn.exact import ExactBuffers
 from devsim.nn.ranges import ranges_of
 from devsim.nn.surrogate import Surrogate
-from devsim.nn.values import Shape, fits, read_value
+from devsim.nn.values import Shape, chosen_seed, fits, read_value
 from devsim.physics.expression import TRUE, Node, apply, evaluate, substitute, symbol
 from devsim.physics.field import Field
 from devsim.physics.model import SPIKE
 from devsim.physics.profile import Profile
+from devsim.physics.spread import drawn_devices
 
 _DERIVED = ("_engine", "_is_valid")
 
@@ -35,12 +38,12 @@ def _engine_for(program: Program) -> Engine:
     return Engine(program)
 
 
-class Circuit(nn.Module):
-    """Values stay float64 under `.half()` and `.float()`, which would turn 1 nF into 0.
-
-    The state dict holds `value_<name>` (SI) for the values that were passed in or are learned,
+class Circuit(ExactBuffers):
+    """The state dict holds `value_<name>` (SI) for the values that were passed in, drawn or are learned,
     and `shift_<name>` for what the optimiser has done to the learned ones.
     """
+
+    seed: Tensor
 
     def __init__(
         self,
@@ -50,15 +53,14 @@ class Circuit(nn.Module):
         learn: Sequence[str],
         surrogate: Surrogate,
         reset_grad: str,
+        seed: int | None,
     ) -> None:
         super().__init__()
         model = profile.model
         if SPIKE not in model.events:
             raise DevsimError(f"Neurons: model {model.name!r} never fires. Give it an event named 'spike'.")
-        if profile.dt is None:
-            raise DevsimError(
-                f"Neurons: profile {profile.name!r} has no time step. Add a line such as 'dt: 1 us'."
-            )
+        profile = with_time_step(profile)
+        assert profile.dt is not None
         for where, names in (("parameters", given), ("learn", learn)):
             for name in names:
                 check_choice(f"Neurons({where})", name, model.parameters)
@@ -68,9 +70,14 @@ class Circuit(nn.Module):
         self.learned = [name for name in self.names if name in learn]
         self.ranges = ranges_of(model, self.learned, profile.parameters)
 
+        self.spread: dict[str, float] = {}
         for name, parameter in model.parameters.items():
             value = read_value(name, given.get(name, profile.parameters[name]), parameter, shape)
-            self.register_buffer(f"value_{name}", value, persistent=name in given or name in learn)
+            if profile.spread.get(name) and value.ndim == 0:
+                self.spread[name] = profile.spread[name]
+            self.register_buffer(f"value_{name}", value, persistent=name in (*given, *learn, *self.spread))
+        if any(profile.spread.values()):
+            self.register_buffer("seed", chosen_seed("Neurons", seed))
         start = self.starting_values()
         try:
             self.shape = shape or tuple(torch.broadcast_shapes(*(value.shape for value in start.values())))
@@ -87,6 +94,7 @@ class Circuit(nn.Module):
             symbols.STEP: profile.dt / profile.substeps,
             symbols.INPUT_SCALE: self.input_scale,
             symbols.INPUT_OFFSET: self.input_offset,
+            symbols.NOISE: profile.threshold_noise or 0.0,
             symbols.SHARPNESS: surrogate.alpha,
             symbols.WIDTH: self._surrogate_width(),
         }
@@ -95,11 +103,25 @@ class Circuit(nn.Module):
         self._refresh()
         if advice := coarse_step_advice(profile, _as_numpy(start)):
             warn_once(advice)
-        if unused := [name for name, share in profile.spread.items() if share and name not in given]:
-            warn_once(
-                f"profile {profile.name!r}: Neurons does not draw from the spread of {', '.join(unused)}, so all "
-                "its neurons are alike. Pass per-neuron values as parameters=."
-            )
+        if self.spread and self.shape:
+            self.draw(self.shape)
+
+    @property
+    def awaits_draw(self) -> bool:
+        """Without a shape, the first input says how many neurons to draw."""
+        return any(getattr(self, f"value_{name}").ndim == 0 for name in self.spread)
+
+    @torch.compiler.disable
+    @torch.inference_mode(False)
+    def draw(self, shape: Shape) -> None:
+        """Give each neuron its own values, from the profile's spread."""
+        nominal = _as_numpy(self.starting_values())
+        for name, values in drawn_devices(
+            self.profile.model, nominal, self.spread, int(self.seed), shape
+        ).items():
+            setattr(self, f"value_{name}", torch.tensor(values, device=self.seed.device))
+        self.shape = tuple(shape)
+        self._refresh()
 
     def _surrogate_width(self) -> float:
         if self.surrogate.scale is None:
@@ -115,7 +137,14 @@ class Circuit(nn.Module):
                 "Neurons: reset_grad='smooth' needs the surrogate's step. Pass Custom(step=...)."
             )
         self._engine = _engine_for(
-            compile_program(profile.model, profile.integrator, profile.substeps, shape, self.reset_grad)
+            compile_program(
+                profile.model,
+                profile.integrator,
+                profile.substeps,
+                shape,
+                self.reset_grad,
+                bool(profile.threshold_noise),
+            )
         )
         self._is_valid = self._validity() if self.learned else None
 
@@ -209,19 +238,10 @@ class Circuit(nn.Module):
         self.fixed_coefficients: Tensor = next(iter(start.values()), torch.zeros((), dtype=torch.float64))
         self.fixed_coefficients = self._coefficients_of(start)
 
-    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Circuit:
-        exact = dict(self._buffers)
-        self._buffers.clear()
-        super()._apply(fn, recurse)
-        device = fn(torch.zeros(0, device=getattr(exact["fixed_coefficients"], "device", None))).device
-        device = torch.device("cpu") if device.type == "mps" else device  # it has no float64
-        self._buffers.update(
-            {name: None if value is None else value.to(device) for name, value in exact.items()}
-        )
-        return self
-
     def _load_from_state_dict(self, source: dict[str, Any], prefix: str, *arguments: Any) -> None:
         stored = {name: source[key] for name in self.names if (key := f"{prefix}value_{name}") in source}
+        if self.awaits_draw:
+            self.shape = tuple(torch.broadcast_shapes(*(value.shape for value in stored.values())))
         for name, value in stored.items():
             # The layer takes on stored values even if it was built without them.
             if fits(value.shape, self.shape):

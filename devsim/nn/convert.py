@@ -17,7 +17,7 @@ from devsim.nn.chunked import mean_of, summed_over_time
 from devsim.nn.context import TimeLayer, context, using
 from devsim.nn.neurons import Neurons
 from devsim.nn.recompute import ChunkedRun
-from devsim.nn.replay import Replay, weight_places
+from devsim.nn.rerun import Rerun, weight_places
 from devsim.nn.time import TimeSource
 from devsim.physics.profile import ProfileLike, load_profile
 
@@ -143,9 +143,9 @@ class Converted(TimeSource):
         # A multiple is either a flattened batch or, like anchor boxes, a coincidence. Only a trial tells.
         key = (rows, self.training, *sizes)
         if key not in self._tried:
-            replay = Replay(self, tensors[0].device, 1)
-            replay.record(0)
-            with replay.again(0, list(weight_places(self))), torch.no_grad():
+            rerun = Rerun(self, tensors[0].device, 1)
+            rerun.record(0)
+            with rerun.again(0, list(weight_places(self))), torch.no_grad():
                 others = _tensors(with_other_steps())
             self._tried[key] = [a.shape[:1] != b.shape[:1] for a, b in zip(tensors, others, strict=True)]
         return self._tried[key]

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from devsim.compiler.step import RESET_GRADIENTS
+from devsim.compiler.step import DRAW, LARGEST_DRAW, RESET_GRADIENTS
 from devsim.engine.backends import BACKENDS
 from devsim.engine.operators import working_dtype
 from devsim.errors import DevsimError, check_choice, quote, warn_once
@@ -39,6 +39,7 @@ class Neurons(TimeLayer):
         reset_grad: how the reset is differentiated: "surrogate", "detach" or "smooth".
         learn: names of physical parameters to train, per neuron if `shape` is given.
         backend: "auto", "reference", "cpu" or "gpu".
+        seed: of the values drawn from the profile's spread; by default it follows `torch.manual_seed`.
     """
 
     def __init__(
@@ -51,6 +52,7 @@ class Neurons(TimeLayer):
         reset_grad: str = "surrogate",
         learn: Sequence[str] = (),
         backend: str = "auto",
+        seed: int | None = None,
     ) -> None:
         super().__init__()
         check_choice("Neurons(reset_grad)", reset_grad, RESET_GRADIENTS)
@@ -67,7 +69,13 @@ class Neurons(TimeLayer):
         self.shape = read_shape(shape)
         names = [learn] if isinstance(learn, str) else list(learn)
         self.circuit = Circuit(
-            load_profile(profile), self.shape, parameters or {}, names, surrogate or Sigmoid(), reset_grad
+            load_profile(profile),
+            self.shape,
+            parameters or {},
+            names,
+            surrogate or Sigmoid(),
+            reset_grad,
+            seed,
         )
 
     @property
@@ -141,6 +149,8 @@ class Neurons(TimeLayer):
         return self.checked(x.unsqueeze(0))
 
     def checked(self, x: Tensor) -> Tensor:
+        if self.circuit.spread and self.circuit.awaits_draw:
+            self.circuit.draw(x.shape[2:])
         if not fits(self.circuit.shape, x.shape[2:]):
             raise DevsimError(
                 f"Neurons: the input is [T, B, ...] = {list(x.shape)}, but the neurons have shape "
@@ -150,16 +160,23 @@ class Neurons(TimeLayer):
             raise DevsimError(f"Neurons: got {x.dtype}. Pass real numbers.")
         return x if x.is_floating_point() else x.to(torch.get_default_dtype())
 
+    def _at_rest(self, like: Tensor) -> State:
+        engine = self.circuit.engine
+        state = dict(zip(engine.program.states, engine.start(self.circuit.coefficients(), like), strict=True))
+        if DRAW in state:
+            draw = torch.randint(-LARGEST_DRAW, LARGEST_DRAW, like.shape, device=like.device)
+            state[DRAW] = (draw + (draw >= 0)).to(working_dtype(like.dtype))
+        return state
+
     def _stack(self, state: Mapping[str, Any], like: Tensor) -> Tensor:
-        engine, dtype = self.circuit.engine, working_dtype(like.dtype)
-        names = engine.program.states
+        names, dtype = self.circuit.engine.program.states, working_dtype(like.dtype)
         if not isinstance(state, Mapping):
             raise DevsimError(
                 f"Neurons: state is a {type(state).__name__}. Pass a dict such as {{{names[0]!r}: ...}}."
             )
         rows = {}
         if any(name not in state for name in names):
-            rows = dict(zip(names, engine.start(self.circuit.coefficients(), like), strict=True))
+            rows = self._at_rest(like)
         for name, value in state.items():
             check_choice("Neurons: state", name, names)
             declared = self.profile.model.states.get(name)
@@ -182,6 +199,8 @@ class Neurons(TimeLayer):
     ) -> tuple[Tensor, Tensor]:
         """The unchecked call behind the others; states are stacked, [states, B, ...]."""
         source, circuit = held_source(x), self.circuit
+        if first is None and circuit.profile.threshold_noise:
+            first = torch.stack(list(self._at_rest(x[0]).values()))
         arguments = (
             self.backend,
             x if source is None else source.unsqueeze(0),

@@ -14,7 +14,7 @@ from torch.utils import _pytree as pytree
 from devsim.errors import DevsimError, warn_once
 from devsim.nn.carry import Slot, Slots, Stream
 from devsim.nn.context import bookmark, context, using
-from devsim.nn.replay import Replay, weight_places
+from devsim.nn.rerun import Rerun, weight_places
 
 # (inputs for a chunk, its number of steps) -> any nest of tensors
 Call = Callable[[Sequence[Tensor], int], Any]
@@ -83,14 +83,14 @@ class ChunkedRun:
     def forward(self, tensors: Sequence[Tensor]) -> list[Tensor]:
         inputs, first, _ = self._split(tensors)
         slots = self._slots(0, dict(zip(self.first_keys, first, strict=True)), self.began)
-        self.replay = Replay(self.caller, inputs[0].device, len(self.spans))
+        self.rerun = Rerun(self.caller, inputs[0].device, len(self.spans))
         # One tensor for all of a layer's borders: a list of small ones would fragment the heap.
         self.borders: dict[Any, Tensor] = {}
         rewind, outputs = bookmark(), list[Tensor]()
         for index, (begin, end) in enumerate(self.spans):
             rewind()
             if self.keeps:
-                self.replay.record(index)
+                self.rerun.record(index)
             with using(keeps_state=self.keeps and end < self.steps):
                 leaves, self.nest = pytree.tree_flatten(
                     self._run(slots, self._piece(inputs, begin, end), end - begin)
@@ -143,7 +143,7 @@ class ChunkedRun:
                 if self.held
                 else [x[begin:end].detach().requires_grad_(x.requires_grad) for x in inputs]
             )
-            with self.replay.again(index, weights):
+            with self.rerun.again(index, weights):
                 result = self._run(slots, self._piece(sources, 0, end - begin), end - begin)
             pieces = [leaf for leaf in pytree.tree_leaves(result) if isinstance(leaf, Tensor)]
             shares = [g if g is None or self.summed else g[begin:end] for g in g_outputs]

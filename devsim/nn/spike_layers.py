@@ -40,8 +40,11 @@ class SpikeLinear(nn.Linear):
     """`nn.Linear`, with the same arguments and state dict, that saves one bit for each input spike."""
 
     def forward(self, input: Tensor) -> Tensor:
-        bits = _bits_to_keep(input, self.weight)
-        return super().forward(input) if bits is None else _Linear.apply(input, self.weight, self.bias, bits)
+        return self.apply_weight(input, self.weight, self.bias)
+
+    def apply_weight(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        bits = _bits_to_keep(x, weight)
+        return nn.functional.linear(x, weight, bias) if bits is None else _Linear.apply(x, weight, bias, bits)
 
 
 class _Conv2d(torch.autograd.Function):
@@ -78,13 +81,17 @@ class SpikeConv2d(nn.Conv2d):
     """`nn.Conv2d`, with the same arguments and state dict, that saves one bit for each input spike."""
 
     def forward(self, input: Tensor) -> Tensor:
-        x, padding = input[None] if input.ndim == 3 else input, self.padding
+        return self.apply_weight(input, self.weight, self.bias)
+
+    def apply_weight(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        unbatched = x.ndim == 3
+        x, padding = x[None] if unbatched else x, self.padding
         if self.padding_mode != "zeros" or isinstance(padding, str):
             mode = "constant" if self.padding_mode == "zeros" else self.padding_mode
             x, padding = nn.functional.pad(x, self._reversed_padding_repeated_twice, mode), (0, 0)
         geometry = (self.stride, padding, self.dilation, self.groups)
-        if (bits := _bits_to_keep(x, self.weight)) is None:
-            y = nn.functional.conv2d(x, self.weight, self.bias, *geometry)
+        if (bits := _bits_to_keep(x, weight)) is None:
+            y = nn.functional.conv2d(x, weight, bias, *geometry)
         else:
-            y = _Conv2d.apply(x, self.weight, self.bias, bits, geometry)
-        return y[0] if input.ndim == 3 else y
+            y = _Conv2d.apply(x, weight, bias, bits, geometry)
+        return y[0] if unbatched else y

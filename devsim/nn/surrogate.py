@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -52,6 +53,11 @@ class Surrogate:
 
     def shape(self) -> SpikeShape:
         return _shape(*self.formulas())
+
+    def to_dict(self) -> dict[str, Any]:
+        name = next((name for name, kind in BY_NAME.items() if kind is type(self)), None)
+        form = {"name": name} if name else dict(zip(("step", "slope"), self.formulas(), strict=True))
+        return form | {"alpha": self.alpha, "scale": self.scale}
 
 
 class Sigmoid(Surrogate):
@@ -127,3 +133,8 @@ BY_NAME: dict[str, type[Surrogate]] = {
     "fast_sigmoid": FastSigmoid,
     "triangle": Triangle,
 }
+
+
+def from_dict(settings: dict[str, Any]) -> Surrogate:
+    arguments = dict(settings)
+    return BY_NAME.get(arguments.pop("name", ""), Custom)(**arguments)

@@ -24,6 +24,13 @@ def read_shape(shape: int | Sequence[int] | None) -> Shape | None:
     return tuple(check_count("Neurons(shape)", size) for size in sizes)
 
 
+def chosen_seed(where: str, seed: int | None) -> Tensor:
+    """Without one, take it from PyTorch's generator, as weights are."""
+    if seed is None:
+        return torch.randint(2**31, (), device="cpu")
+    return torch.tensor(Field.of(seed, where, "seed").integer(least=0, most=2**63 - 1), device="cpu")
+
+
 def fits(shape: Sequence[int], target: Sequence[int]) -> bool:
     """Does `shape` broadcast against the end of `target` without enlarging it?"""
     extra = len(target) - len(shape)

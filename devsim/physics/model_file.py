@@ -24,7 +24,16 @@ MAX_MODES = 256
 MAX_OPERATIONS = 5000
 
 # These share a namespace with parameters in Profile.replace() and on the command line.
-SETTINGS = ("dt", "integrator", "substeps", "input_scale", "input_offset", "reset", "source")
+SETTINGS = (
+    "dt",
+    "integrator",
+    "substeps",
+    "input_scale",
+    "input_offset",
+    "threshold_noise",
+    "reset",
+    "source",
+)
 _RESERVED = (*SETTINGS, "drive", "time")
 
 _KEYS = (

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -38,6 +38,7 @@ class Profile:
     substeps: int
     input_scale: float | None
     input_offset: float | None
+    threshold_noise: float | None  # from cycle to cycle, as a share of the distance from rest to threshold
     source: str
     provenance: Mapping[str, Any]  # of a fitted profile; its "parameters" say where each value came from
 
@@ -59,6 +60,11 @@ class Profile:
                 document.value[name] = entry
             elif name in self.spread and not isinstance(entry.value, dict):
                 parameters.value[name].value["value"] = entry
+            elif isinstance(entry.value, dict) and "value" not in entry.value:
+                parameters.value[name] = replace(
+                    entry, value={"value": Field(self.parameters[name], ""), **entry.value}
+                )
+                continue
             else:
                 parameters.value[name] = entry
             if name in (origins := document.get("provenance").get("parameters").mapping()):
@@ -93,6 +99,10 @@ class Profile:
         if self.dt:
             substeps = f", in {self.substeps} substeps" if self.substeps > 1 else ""
             rows.append(("dt", format_quantity(self.dt, "s", 6), f"time step ({self.integrator}{substeps})"))
+        if self.threshold_noise:
+            rows.append(
+                ("threshold_noise", f"{100 * self.threshold_noise:g} %", "from cycle to cycle, in networks")
+            )
         return rows
 
     def _identity(self) -> tuple[Any, ...]:
@@ -172,6 +182,9 @@ def _from_document(document: Field, default_name: str) -> Profile:
         substeps=get("substeps", 1).integer(most=MAX_SUBSTEPS),
         input_scale=input_scale,
         input_offset=optional("input_offset", unit),
+        threshold_noise=None
+        if get("threshold_noise").value is None
+        else read_share(get("threshold_noise")) or None,
         source="" if get("source").value is None else get("source").text(),
         provenance=MappingProxyType(_read_provenance(get("provenance"))),
     )

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import zlib
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from devsim.errors import DevsimError, warn_once
 from devsim.physics.field import Field
+from devsim.physics.model import Model
+
+_MOST_DRAWS = 100
 
 
 def read_share(field: Field) -> float:
@@ -26,3 +31,26 @@ def scattered(nominal: Any, share: float, z: np.ndarray) -> np.ndarray:
     """Return values of mean `nominal` and standard deviation `share` of it: log-normal if it is positive."""
     sigma = np.sqrt(np.log1p(share**2))
     return nominal * np.where(np.greater(nominal, 0), np.exp(sigma * z - sigma**2 / 2), 1 + share * z)
+
+
+def drawn_devices(
+    model: Model, nominal: Mapping[str, Any], spread: Mapping[str, float], seed: int, shape: tuple[int, ...]
+) -> dict[str, np.ndarray]:
+    """Return values of `shape` for each name in `spread`. A device that the model forbids is drawn again."""
+    drawn = {name: np.zeros(shape) for name in spread}
+    invalid = np.ones(shape, bool)
+    for attempt in range(_MOST_DRAWS):
+        for name, share in spread.items():
+            z = deviates(f"{name} {attempt}", seed, shape)
+            drawn[name] = np.where(invalid, scattered(nominal[name], share, z), drawn[name])
+        invalid = np.broadcast_to(model.first_broken({**nominal, **drawn}), shape) >= 0
+        if not invalid.any():
+            return drawn
+        if attempt == 0 and invalid.mean() > 0.05 and invalid.size > 100:
+            warn_once(
+                f"model {model.name!r}: over 5 % of the devices drawn from this spread break its requirements. They "
+                "are drawn again, which narrows the spread."
+            )
+    raise DevsimError(
+        f"model {model.name!r}: hardly any device drawn from this spread is valid. Write a smaller one."
+    )

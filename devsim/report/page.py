@@ -9,6 +9,7 @@ from typing import Any
 
 import jinja2
 import matplotlib
+import pandas as pd
 from matplotlib.figure import Figure
 
 from devsim.errors import DevsimError
@@ -19,6 +20,7 @@ from devsim.report import style, training_figures
 from devsim.report.equations import equation_lines
 from devsim.report.fit_figures import fit_figures
 from devsim.report.sweep_figures import sweep_figures
+from devsim.report.variation_figures import shown, variation_figures
 from devsim.report.waveforms import waveforms
 from devsim.runs.folder import RunFolder
 
@@ -30,6 +32,7 @@ _templates.filters["percent"] = lambda share: f"{100 * share:.1f}\N{NO-BREAK SPA
 _templates.filters["count"] = "{:,}".format
 _templates.filters["layer"] = training_figures.layer_title
 _templates.filters["quantity"] = format_quantity
+_templates.filters["shown"] = shown
 
 
 def write_report(folder: RunFolder, target: Path | None = None) -> Path:
@@ -79,6 +82,12 @@ def _fit(folder: RunFolder, record: dict[str, Any], profile: Profile) -> _Conten
     return fit_figures(folder.read_table("overlay.csv"), record["results"]["files"]), {}
 
 
+def _variations(folder: RunFolder, record: dict[str, Any], profile: Profile) -> _Content:
+    results = record["results"]
+    figures = variation_figures(pd.DataFrame(results["points"]), results["units"])
+    return figures, {"titles": training_figures.METHOD_TITLES}
+
+
 def _training_run(folder: RunFolder, record: dict[str, Any], profile: Profile) -> _Content:
     inspected = record["inspected"]
     monitor, methods = folder.read_table("monitor.csv"), record["results"]["methods"]
@@ -101,11 +110,18 @@ def _training_run(folder: RunFolder, record: dict[str, Any], profile: Profile) -
     )
     return figures, {
         "titles": training_figures.METHOD_TITLES,
-        "best": max(methods, key=lambda name: methods[name]["final_accuracy"]),
+        "best": inspected["method"],
+        "synapses": (synapses := record["settings"]["synapses"]) and load_profile(synapses["profile"]),
         "selection": folder.read_table("selection.csv").to_dict("records"),
         "costs": sums.reset_index().to_dict("records"),
         "memory": monitor.memory_bytes.max(),
     }
 
 
-_KINDS = {"train": _training_run, "simulate": _simulation, "sweep": _sweep, "fit": _fit}
+_KINDS = {
+    "train": _training_run,
+    "simulate": _simulation,
+    "sweep": _sweep,
+    "fit": _fit,
+    "train_sweep": _variations,
+}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import numpy as np
@@ -12,16 +13,32 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from devsim.physics.profile import Profile
 from devsim.report.style import COLOURS, GREY, label_axis, panels
 
-METHOD_TITLES = {"none": "No protection", "ewc": "EWC", "online_ewc": "Online EWC"}
+METHOD_TITLES = {
+    "none": "No protection",
+    "ewc": "EWC",
+    "online_ewc": "Online EWC",
+    "si": "Synaptic intelligence",
+    "replay": "Replay",
+    "joint": "Joint training",
+}
 
 
 def layer_title(name: str) -> str:
     """Return "neurons2" for the module "body.time.neurons2"."""
-    return next((part for part in name.split(".") if part.startswith("neurons")), name)
+    return re.sub(r"^(body\.)?(time\.)?|(?<=conv\d)\.0$|\.neurons$", "", name)
+
+
+def _panel_for_each(methods: int, height: float, **options: Any) -> tuple[Figure, Any]:
+    columns = methods if methods <= 3 else 2 if methods == 4 else 3
+    rows = -(-methods // columns)
+    figure, axes = panels(columns, rows, height=height * (rows if rows == 1 else 0.85 * rows), **options)
+    for ax in axes[methods:]:
+        ax.remove()
+    return figure, axes[:methods]
 
 
 def accuracy_matrices(methods: dict[str, Any]) -> Figure:
-    figure, axes = panels(len(methods), height=3.5)
+    figure, axes = _panel_for_each(len(methods), 3.5)
     for ax, (name, result) in zip(axes, methods.items(), strict=True):
         matrix = np.array(result["accuracy_matrix"])
         edges = (0.5, len(matrix) + 0.5)
@@ -40,7 +57,7 @@ def accuracy_matrices(methods: dict[str, Any]) -> Figure:
 def forgetting_curves(accuracy: pd.DataFrame) -> Figure:
     learned = accuracy[accuracy.task <= accuracy.after_task]
     methods = list(learned.method.unique())
-    figure, axes = panels(len(methods), sharey=True)
+    figure, axes = _panel_for_each(len(methods), 3.0, sharey=True)
     for ax, method in zip(axes, methods, strict=True):
         for task, rows in learned[learned.method == method].groupby("task"):
             spread = rows.groupby("after_task").accuracy.agg(["mean", "min", "max"])

@@ -48,8 +48,11 @@ def _widen(ranges: Any, y: Any, late: bool) -> None:
 
 
 @inlined
-def _integrate(state: Any, c: Any, gain: float, run: Any, trace: Any, spikes: Any, summary: Any) -> None:
+def _integrate(
+    state: Any, c: Any, gain: float, run: Any, trace: Any, spikes: Any, stairs: Any, summary: Any
+) -> None:
     segments, sine, steady_from, duration, tolerance, most_steps = run
+    levels, counts = stairs
     y, end = stack.vector(SIZE), stack.vector(SIZE)
     k, dense = stack.matrix(7, MOVING), stack.matrix(5, MOVING)
     slopes = stack.matrix(MOVING, WIDER)
@@ -78,6 +81,7 @@ def _integrate(state: Any, c: Any, gain: float, run: Any, trace: Any, spikes: An
         while segment + 1 < len(segments) and segments[segment + 1, 0] <= t:
             segment, changed = segment + 1, True
         start, value, slope = segments[segment, 0], segments[segment, 1], segments[segment, 2]
+        value = levels[segment] if len(levels) else value
         drive = (start, gain * value, gain * slope, gain * sine[0], sine[1])
         x = drive_at(drive, t)
         while changed and burst <= _MOST_EVENTS_AT_ONCE:
@@ -101,6 +105,8 @@ def _integrate(state: Any, c: Any, gain: float, run: Any, trace: Any, spikes: An
                 if summary.spikes < len(spikes):
                     spikes[summary.spikes] = t
                 summary.spikes += 1
+                if len(counts):
+                    counts[segment] += 1
                 if cycle_began >= steady_from:
                     note_cycle(cycle_began, t, y[ENERGY] - energy_then, highest - lowest, half, summary)
                 cycle_began, energy_then, lowest, highest = t, y[ENERGY], math.inf, -math.inf
@@ -188,13 +194,23 @@ def _integrate(state: Any, c: Any, gain: float, run: Any, trace: Any, spikes: An
 
 @njit(cache=True, nogil=True, **OPTIONS)
 def integrate(
-    states: Any, coefficients: Any, gains: Any, run: Any, trace: Any, spikes: Any, summaries: Any, stop: Any
+    states: Any,
+    coefficients: Any,
+    gains: Any,
+    run: Any,
+    trace: Any,
+    spikes: Any,
+    stairs: Any,
+    summaries: Any,
+    stop: Any,
 ) -> None:
     """Advance each row of `states` in place, with its own coefficients and gain on the drive, until `stop[0]`.
 
     `run` is (segments, sine, the time from which cycles count, duration, tolerance, most steps). For a single
     row, `trace` takes rows of (time, drive, state) and `spikes` takes times; otherwise both are empty.
+    `stairs` is two tables [rows, segments or 0]: values in place of the segments' own, and the spikes in each.
     """
     for row in range(len(states)):
         if not stop[0]:
-            _integrate(states[row], coefficients[row], gains[row], run, trace, spikes, summaries[row])
+            own = (stairs[0][row], stairs[1][row])
+            _integrate(states[row], coefficients[row], gains[row], run, trace, spikes, own, summaries[row])

@@ -37,6 +37,7 @@ class Outcome:
 
     summaries: np.ndarray  # of dtype `summary.SUMMARY`
     last: dict[str, np.ndarray]  # the input and each state at the end
+    energy: np.ndarray  # the `power` output, integrated
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,16 @@ class Solver:
         run = self._run(drive, duration, tolerance, most_steps)
         return self._solve(values, drive, gains, run, rows=0, spikes=0, stop=stop)[0]
 
+    def staircases(
+        self, values: Mapping[str, Any], levels: np.ndarray, width: float, tolerance: float
+    ) -> tuple[Outcome, np.ndarray]:
+        """Run one device for each row of `levels`, holding each for `width` seconds. Also return the spikes in each."""
+        rows, steps = levels.shape
+        drive = Drive(np.column_stack([np.arange(steps) * width, np.zeros((steps, 2))]))
+        stairs = np.ascontiguousarray(levels, float), np.zeros(levels.shape, np.int32)
+        run = self._run(drive, steps * width, tolerance, 10_000 * steps + 100_000)
+        return self._solve(values, drive, np.ones(rows), run, rows=0, spikes=0, stairs=stairs)[0], stairs[1]
+
     def one(
         self,
         values: Mapping[str, Any],
@@ -126,6 +137,7 @@ class Solver:
         rows: int,
         spikes: int,
         stop: np.ndarray | None = None,
+        stairs: tuple[np.ndarray, np.ndarray] | None = None,
     ) -> tuple[Outcome, np.ndarray, np.ndarray]:
         starts = dict(zip(self.model.states, self._starts(values), strict=True))
         states = _table([starts.get(name, 0.0) for name in self._layout], len(gains))
@@ -133,9 +145,13 @@ class Solver:
         trace, times = np.empty((rows, len(self._layout) + 2)), np.empty(spikes)
         summaries = np.zeros(len(gains), summary.SUMMARY)
         stop = np.zeros(1, bool) if stop is None else stop
-        self._integrate(states, coefficients, np.array(gains, float), run, trace, times, summaries, stop)
-        last = {name: column for name, column in zip(self._layout, states.T, strict=True) if name}
-        return Outcome(summaries, {self.model.input: gains * drive.at(run[3])} | last), trace, times
+        stairs = stairs or (np.empty((len(gains), 0)), np.empty((len(gains), 0), np.int32))
+        self._integrate(
+            states, coefficients, np.array(gains, float), run, trace, times, stairs, summaries, stop
+        )
+        last = dict(zip(self._layout, states.T, strict=True))
+        energy = last.pop("")
+        return Outcome(summaries, {self.model.input: gains * drive.at(run[3])} | last, energy), trace, times
 
 
 def _table(columns: list[Any], rows: int) -> np.ndarray:

@@ -77,8 +77,3 @@ def test_stored_values_load_into_a_layer_built_without_them():
     assert torch.equal(plain(x), stored(x)) and list(plain.state_dict()) == ["circuit.value_C_m"]
     with pytest.raises(RuntimeError, match="value_C_m"):
         devsim.Neurons("vo2_rc", 5).load_state_dict(stored.state_dict())
-
-
-def test_a_spread_is_not_ignored_silently():
-    with pytest.warns(devsim.DevsimWarning, match="spread of V_th"):
-        devsim.Neurons(profile("ideal_lif").replace(V_th={"value": 1, "spread": "5 %"}))

@@ -47,6 +47,11 @@ def fitted_profile(
     kept = {name: share for name, share in old.spread.items() if name not in request.limits}
     provenance = about | {"devsim": __version__, "files": file_hashes(request.files), "parameters": origins}
     bare: dict[str, Any] = {"dt": None, "substeps": 1, "input_scale": None, "input_offset": None}
+    jitters = [
+        each.figures["threshold_jitter"][0] for each in request.evidence if "threshold_jitter" in each.figures
+    ]
+    if jitters and about["verdict"] == "good":
+        bare["threshold_noise"] = round(float(np.mean(jitters)), 3) or None
     fitted = replace(
         old,
         name=f"{old.name}_fit",

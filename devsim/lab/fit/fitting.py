@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from devsim.compiler.phases import phases_of
 from devsim.errors import warn_once
 from devsim.lab.fit.account import account
 from devsim.lab.fit.evidence import widening
 from devsim.lab.fit.fitted_profile import consistent, fitted_profile
-from devsim.lab.fit.phases import phases_of
 from devsim.lab.fit.proposal import propose, width
 from devsim.lab.fit.request import MOST_STEPS, Request, read_request
 from devsim.lab.fit.requirements import Requirements

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from devsim.compiler.phases import phases_of
 from devsim.errors import DevsimError
 from devsim.lab.fit.evidence import Axis, Evidence, Landmark, Series, Values
 from devsim.lab.fit.measurement import Measurement
-from devsim.lab.fit.phases import phases_of
 from devsim.lab.fit.response import bearing_on
 from devsim.lab.regime import judge
 from devsim.physics.model import Model

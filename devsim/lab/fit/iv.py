@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from devsim.compiler.adjoint import derivative
+from devsim.compiler.phases import OFF, ON, Phases
 from devsim.errors import DevsimError
 from devsim.lab.fit.evidence import Axis, Evidence, Landmark, Series, Values
 from devsim.lab.fit.loops import Loop, find_loops
 from devsim.lab.fit.measurement import Measurement
-from devsim.lab.fit.phases import OFF, ON, Phases
 from devsim.lab.fit.signal import noise_of
 from devsim.physics.expression import symbols_in
 from devsim.physics.units import format_quantity

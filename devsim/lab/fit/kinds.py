@@ -6,6 +6,7 @@ import re
 
 import numpy as np
 
+from devsim.compiler.phases import phases_of
 from devsim.errors import DevsimError, quote
 from devsim.lab.fit.cycles import Cycles
 from devsim.lab.fit.evidence import Evidence, Values
@@ -14,7 +15,6 @@ from devsim.lab.fit.iv import CurrentVoltage, read_loops
 from devsim.lab.fit.loops import is_sweep
 from devsim.lab.fit.measurement import Measurement
 from devsim.lab.fit.oscillation import Oscillation
-from devsim.lab.fit.phases import phases_of
 from devsim.lab.fit.pulses import Pulses
 from devsim.lab.fit.response import UNITS, Response, bearing_on, observable
 from devsim.lab.fit.signal import noise_of

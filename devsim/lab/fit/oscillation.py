@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from devsim.compiler.phases import OFF, ON, Flow, Phases
 from devsim.lab.fit.evidence import Axis, Evidence, Landmark, Series, Values
-from devsim.lab.fit.phases import OFF, ON, Flow, Phases
 from devsim.lab.fit.segments import Segments
 from devsim.lab.fit.trace import Trace
 from devsim.physics.units import format_quantity

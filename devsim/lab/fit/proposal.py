@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from devsim.compiler.phases import Phases
 from devsim.lab.fit.evidence import Values
-from devsim.lab.fit.phases import Phases
 from devsim.lab.fit.space import LOAD
 
 _E12 = np.array([10, 12, 15, 18, 22, 27, 33, 39, 47, 56, 68, 82])

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import least_squares
 
-from devsim.lab.fit.phases import KNOTS, OFF, ON, Flow
+from devsim.compiler.phases import KNOTS, OFF, ON, Flow
 
 _FEWEST_IN_A_FALL = 1.2  # samples in its middle three fifths
 

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import exprel
 
 from devsim.compiler.adjoint import derivative
-from devsim.physics.expression import FALSE, Node, evaluator, substitute, symbols_in
+from devsim.physics.expression import FALSE, Node, evaluate, evaluator, substitute, symbols_in
 from devsim.physics.model import SPIKE, Model, margin_of
 
 OFF, ON = 0, 1
@@ -99,6 +99,12 @@ class Phases:
         period = sum(cell_times(course, rate).sum(1) for course, rate in zip(courses, rates, strict=True))
         slowest = np.min([(rate * sign).min(1) for rate, sign in zip(rates, (1, -1), strict=False)], 0)
         return np.where(slowest > 0, 1 / period, slowest / np.abs(grid[:, -1] - grid[:, 0]))
+
+    def first_charge(self, values: Mapping[str, Any]) -> float:
+        """Return the seconds from rest to the first spike."""
+        rest = evaluate(self.model.inline(self.model.states[self.state].start), values)
+        grid = np.linspace(rest, self.end(OFF, values), KNOTS)
+        return float(cell_times(grid, self.rate(OFF, grid, values)).sum())
 
     def parameters(self, *nodes: Node) -> set[str]:
         return set(symbols_in(*nodes)) & set(self.model.parameters)

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from devsim.nn.circuit import Circuit
 from devsim.nn.context import using
+from devsim.nn.exact import ExactBuffers
 from devsim.nn.modes import in_modes
 
 _Place = tuple[dict[str, Any], str]  # where a module keeps a tensor
@@ -41,7 +41,7 @@ def _swapped(changes: Sequence[tuple[_Place, Tensor]]) -> Iterator[None]:
             store[name] = tensor
 
 
-class Replay:
+class Rerun:
     """Holds the random state and buffers before each of `count` calls, and the modes and autocast of all."""
 
     def __init__(self, root: nn.Module, device: torch.device, count: int) -> None:
@@ -50,7 +50,7 @@ class Replay:
         self.autocast = torch.get_autocast_dtype(device.type), torch.is_autocast_enabled(device.type)
         self.random: list[Tensor] = []
         self.weights = list(weight_places(root).values())
-        stores: list[dict[str, Any]] = [m._buffers for m in root.modules() if not isinstance(m, Circuit)]
+        stores: list[dict[str, Any]] = [m._buffers for m in root.modules() if not isinstance(m, ExactBuffers)]
         self.buffers = [(store, name) for store in stores for name in store if store[name] is not None]
         self.initial: list[Tensor] = []
         self.changing: dict[int, Tensor] = {}  # such as BatchNorm's statistics: [count, ...]

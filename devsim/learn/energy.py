@@ -1,0 +1,94 @@
+"""Energy, spikes and synaptic operations for each inference."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import pandas as pd
+import torch
+from torch import Tensor, nn
+
+from devsim.nn.accurate import AccurateRun, accurate
+from devsim.nn.modes import evaluating
+from devsim.nn.synapses import Synapses
+
+
+class Meter:
+    """Adds up what the layers of a network use, while its neurons are solved accurately."""
+
+    def __init__(self, net: nn.Module, run: AccurateRun) -> None:
+        self._names, self.run = {module: name for name, module in net.named_modules()}, run
+        self._weights: dict[nn.Module, Counter[str]] = {}
+
+    def weights_ran(self, layer: Any, inputs: tuple[Tensor, ...], _: Tensor) -> None:
+        x = inputs[0].double()
+
+        def summed(x: Tensor, weight: Tensor) -> Any:
+            if isinstance(layer, nn.Linear):
+                return (x @ weight.double().sum(0)).sum().item()
+            return (
+                layer._conv_forward(x, weight.double().unflatten(0, (layer.groups, -1)).sum(1), None)
+                .sum()
+                .item()
+            )
+
+        totals = self._weights.setdefault(layer, Counter())
+        totals["synaptic_operations"] += summed((x != 0).double(), torch.ones_like(layer.weight))
+        if _reads_cells(layer):
+            values = layer.profile.parameters
+            totals["energy"] += (
+                values["V_read"] ** 2 * values["t_read"] * summed(x.square(), layer.conductances().sum(0))
+            )
+
+    def to_frame(self, inferences: int) -> pd.DataFrame:
+        rows = []
+        for layer, name in self._names.items():
+            if layer in self._weights:
+                totals, kind, known = self._weights[layer], "synapses", _reads_cells(layer)
+            elif layer in self.run.totals:
+                neurons: Any = layer
+                totals, kind, known = (
+                    self.run.totals[neurons],
+                    "neurons",
+                    "power" in neurons.profile.model.outputs,
+                )
+            else:
+                continue
+            row = {
+                "layer": name,
+                "kind": kind,
+                "energy": totals["energy"] / inferences if known else math.nan,
+            }
+            row |= {key: totals[key] / inferences for key in ("spikes", "synaptic_operations")}
+            rows.append(row | {"past_latch": totals["past_latch"] / max(totals["neuron_steps"], 1)})
+        return pd.DataFrame(rows)
+
+
+def _reads_cells(layer: nn.Module) -> bool:
+    return isinstance(layer, Synapses) and {"V_read", "t_read"} <= set(layer.profile.parameters)
+
+
+@contextmanager
+def metered(net: nn.Module) -> Iterator[Meter]:
+    with ExitStack() as stack, evaluating(net), accurate(net) as run:
+        meter = Meter(net, run)
+        for module in net.modules():
+            if isinstance(module, nn.Linear | nn.Conv1d | nn.Conv2d | nn.Conv3d):
+                stack.enter_context(module.register_forward_hook(meter.weights_ran))
+        yield meter
+
+
+def energy(net: nn.Module, x: Tensor, forward: Callable[[Tensor], Any] | None = None) -> pd.DataFrame:
+    """Return a row for each layer of neurons or weights, as means over the batch `x` [B, ...] or [T, B, ...].
+
+    `energy` is in joules: a neuron's `power` output, integrated by the accurate solver, or V² G t for every
+    cell and reading; NaN for weights without cells. `past_latch` is the share of a layer's drives beyond the
+    latch limit. `forward` stands in for `net(x)`.
+    """
+    with metered(net) as meter:
+        (forward or net)(x)
+    return meter.to_frame(meter.run.batch)

@@ -1,0 +1,186 @@
+"""Linear and convolutional layers whose weights are held by memristive cells."""
+
+from __future__ import annotations
+
+import functools
+import math
+import weakref
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.optim.optimizer import register_optimizer_step_post_hook
+
+from devsim.errors import check_choice
+from devsim.nn.cells import Cells
+from devsim.nn.spike_layers import SpikeConv2d, SpikeLinear
+from devsim.physics.field import Field
+from devsim.physics.profile import Profile, ProfileLike, load_profile
+
+UPDATES = ("program", "pulses")
+_HEADROOM = 3.0  # for weights to grow into, once they live in the cells
+
+
+class Synapses(nn.Module):
+    """What both layers share. Gradients pass straight through the cells to `weight`; the bias is digital."""
+
+    weight: Tensor
+
+    def _make_cells(self, profile: ProfileLike, update: str, w_max: float | None, seed: int | None) -> None:
+        check_choice(f"{type(self).__name__}(update)", update, UPDATES)
+        given = Field.of(w_max, type(self).__name__, "w_max")
+        self.update, self.w_max = update, None if w_max is None else given.quantity("1", positive=True)
+        self.cells = Cells(load_profile(profile), tuple(self.weight.shape), seed).to(self.weight.device)
+
+    @property
+    def profile(self) -> Profile:
+        return self.cells.profile
+
+    def apply_weight(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        raise NotImplementedError
+
+    def _full_scale(self, weight: Tensor) -> Tensor:
+        """Without a given w_max, clip the rare large weights, and the more so the fewer levels there are."""
+        if self.w_max is not None:
+            return weight.new_full((), self.w_max)
+        largest, levels = weight.abs().amax().clamp_min(1e-30), self.cells.defects["levels"] or 64
+        deviations = 1.2 + 0.55 * math.log2(levels - 1)  # about the least squared error for normal weights
+        return (
+            largest
+            if self.cells.ideal
+            else torch.minimum(largest, deviations * weight.square().mean().sqrt() + 1e-30)
+        )
+
+    def _read(self, fresh_error: bool) -> tuple[Tensor, Tensor]:
+        """Return the conductances [2, ...] and the weight that a difference of one siemens stands for."""
+        cells, weight = (
+            self.cells,
+            self.weight.detach().to(torch.promote_types(self.weight.dtype, torch.float32)),
+        )
+        scale = self._full_scale(weight) * (_HEADROOM if self.update == "pulses" and not self.w_max else 1)
+        conductance = cells.programmed(weight / scale, fresh_error)
+        if self.update == "pulses":
+            conductance = torch.where(cells.w_max > 0, cells.conductance.to(weight.dtype), conductance)
+            scale = torch.where(cells.w_max > 0, cells.w_max.to(weight.dtype), scale)
+        return cells.read(conductance), scale / cells.range
+
+    def conductances(self) -> Tensor:
+        """Return G+ and G- [2, *weight.shape] in siemens, as eval mode reads them, less the read noise."""
+        return self._read(False)[0]
+
+    def effective_weight(self) -> Tensor:
+        conductance, unit = self._read(False)
+        return ((conductance[0] - conductance[1]) * unit).to(self.weight.dtype)
+
+    def forward(self, input: Tensor) -> Tensor:
+        bias: Any = self.bias
+        if self.update == "program" and self.cells.ideal and self.w_max is None:
+            return self.apply_weight(input, self.weight, bias)
+        if self.update == "pulses" and not torch.compiler.is_compiling():
+            _pulsed_layers().add(self)
+        conductance, unit = self._read(self.training)
+        held = ((conductance[0] - conductance[1]) * unit).to(self.weight.dtype)
+        output = self.apply_weight(input, held + (self.weight - self.weight.detach()), bias)
+        if not (noise := self.cells.defects["read_noise"]):
+            return output
+        with torch.no_grad():
+            # Independent noise on every cell and reading sums to one normal value for each output.
+            variance = self.apply_weight(
+                input.square(), (conductance * unit).square().sum(0).to(held.dtype), None
+            )
+            deviation = variance.clamp_min_(0).sqrt_().mul_(noise)
+        return output + deviation * torch.randn_like(output)
+
+    @torch.no_grad()
+    def write(self) -> None:
+        """Bring the cells to `weight`: by programming them afresh or, from then on with update="pulses", by pulses.
+
+        After every step of a torch optimiser this happens by itself for update="pulses".
+        """
+        cells, weight = self.cells, self.weight.double()
+        written = cells.w_max
+        if self.update == "program":
+            cells.error.normal_()
+            return
+        if not written:
+            written.copy_(self._full_scale(weight) * (1 if self.w_max else _HEADROOM))
+            cells.conductance.copy_(cells.programmed(weight / written, fresh_error=False))
+            self.weight.copy_(self._written_weight())
+            return
+        steps = self.profile.parameters.get("N", 64.0)
+        wanted = (weight - self._written_weight()) * (steps / written)
+        counts = wanted.trunc().clamp_(-steps, steps)
+        # The cell that opposes the change is emptied first, so that one of each pair rests near G_min.
+        spare = (torch.where(counts > 0, cells.conductance[1], cells.conductance[0]) - cells.low) * (
+            steps / cells.range
+        )
+        own, other = counts.abs() * (spare < 1), -counts.abs() * (spare >= 1)
+        cells.pulse(torch.where(counts > 0, torch.stack([own, other]), torch.stack([other, own])))
+        # What is too small for a pulse stays in `weight`, and adds up.
+        self.weight.copy_(self._written_weight() + wanted.frac() * (written / steps))
+
+    def _written_weight(self) -> Tensor:
+        cells = self.cells
+        return (cells.conductance[0] - cells.conductance[1]) * (cells.w_max / cells.range)
+
+
+@functools.cache
+def _pulsed_layers() -> weakref.WeakSet[Synapses]:
+    """Return the layers that an optimiser's step must be turned into pulses for."""
+    layers: weakref.WeakSet[Synapses] = weakref.WeakSet()
+
+    def after_step(optimizer: torch.optim.Optimizer, *_: Any) -> None:
+        by_weight = {layer.weight: layer for layer in list(layers)}
+        for group in optimizer.param_groups if by_weight else ():
+            for weight in group["params"]:
+                if weight in by_weight and weight.grad is not None:
+                    by_weight[weight].write()
+
+    register_optimizer_step_post_hook(after_step)
+    return layers
+
+
+class SynapseLinear(Synapses, SpikeLinear):
+    """`nn.Linear` on pairs of the cells that `profile` describes.
+
+    With update="program", `weight` is the target: training sees the defects with new programming errors
+    each time, and eval mode sees one programmed chip. With "pulses", the cells hold the weights, and each
+    optimiser step becomes pulses. `w_max` is the weight of a full cell; `seed` draws the chip.
+    """
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        profile: ProfileLike = "reram_synapse",
+        bias: bool = True,
+        *,
+        update: str = "program",
+        w_max: float | None = None,
+        seed: int | None = None,
+    ) -> None:
+        SpikeLinear.__init__(self, in_features, out_features, bias)
+        self._make_cells(profile, update, w_max, seed)
+
+    apply_weight = SpikeLinear.apply_weight
+
+
+class SynapseConv2d(Synapses, SpikeConv2d):
+    """`nn.Conv2d`, whose `options` it takes, on cells as in `SynapseLinear`. One kernel serves all positions."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Any,
+        profile: ProfileLike = "reram_synapse",
+        *,
+        update: str = "program",
+        w_max: float | None = None,
+        seed: int | None = None,
+        **options: Any,
+    ) -> None:
+        SpikeConv2d.__init__(self, in_channels, out_channels, kernel_size, **options)
+        self._make_cells(profile, update, w_max, seed)
+
+    apply_weight = SpikeConv2d.apply_weight

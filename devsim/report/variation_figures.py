@@ -1,0 +1,86 @@
+"""The figures of a training experiment that was swept."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from devsim.physics.units import format_quantity
+from devsim.report.style import COLOURS, label_axis, logarithmic, panels
+
+_MOST_PANELS = 6
+Units = dict[str, str | None]  # None for text
+
+
+def shown(value: object, unit: str | None) -> str:
+    if unit is None or not isinstance(value, float | int):
+        return str(value)
+    if unit == "%":
+        return f"{100 * value:g} %"
+    return format_quantity(value, unit) if unit.isalpha() else f"{value:g} {unit}".strip()
+
+
+def variation_figures(table: pd.DataFrame, units: Units) -> dict[str, Figure]:
+    """Draw the accuracy against each of the first two varied numbers, or else against the first key."""
+    units = units | {"method": None}
+    keys = [key for key in units if table[key].nunique() > 1] or list(units)[:1]
+    keys.sort(key=lambda key: units[key] is None)
+    across = [key for key in keys[:2] if units[key] is not None] or keys[:1]
+    return {
+        f"accuracy_{k + 1}": _against(table, x, [key for key in keys if key != x], units)
+        for k, x in enumerate(across)
+    }
+
+
+def _against(table: pd.DataFrame, x: str, others: list[str], units: Units) -> Figure:
+    groups = list(table.groupby(others[1:], sort=False))[:_MOST_PANELS] if others[1:] else [((), table)]
+    columns = min(len(groups), 3)
+    figure, axes = panels(
+        columns, -(-len(groups) // columns), height=0.4 + 3 * -(-len(groups) // columns), sharey=True
+    )
+    for ax, (held, rows) in zip(axes, groups, strict=False):
+        lines = list(rows.groupby(others[0], sort=False)) if others else [(None, rows)]
+        ordered = others and units[others[0]] is not None and len(lines) > 2
+        colours = colormaps["viridis"](np.linspace(0, 0.85, len(lines))) if ordered else COLOURS * len(lines)
+        for (value, line), colour in zip(lines, colours, strict=False):
+            line = line if units[x] is None else line.sort_values(x)
+            label = f" {shown(value, units[others[0]])}" if others else None
+            options = {
+                "marker": "o",
+                "ms": 4,
+                "ls": "" if units[x] is None else "-",
+                "color": colour,
+                "capsize": 2,
+            }
+            ax.errorbar(
+                line[x], line.final_accuracy, line.final_accuracy_std.astype(float), label=label, **options
+            )
+        ax.set_title(
+            ", ".join(f"{key}: {shown(v, units[key])}" for key, v in zip(others[1:], held, strict=True))
+        )
+        _label(ax, x, table[x], units[x])
+        ax.yaxis.set_major_formatter(
+            PercentFormatter(1, decimals=0 if np.ptp(table.final_accuracy) > 0.08 else 1)
+        )
+        ax.grid(axis="y", alpha=0.25)
+    for ax in axes[len(groups) :]:
+        ax.set_visible(False)
+    axes[0].set_ylabel("final test accuracy")
+    if others:
+        figure.legend(*axes[0].get_legend_handles_labels(), loc="outside right center", title=others[0])
+    return figure
+
+
+def _label(ax: Any, name: str, values: pd.Series, unit: str | None) -> None:
+    if unit is not None and values.min() > 0 and values.max() >= 10 * values.min():
+        logarithmic(ax, "x", values.max() / values.min())
+    label_axis(ax.xaxis, name, "" if unit in (None, "%") else unit or "")
+    if unit is not None and values.nunique() <= 7:
+        ax.set_xticks(values.unique(), [shown(float(value), unit) for value in values.unique()])
+    elif unit == "%":
+        ax.xaxis.set_major_formatter(PercentFormatter(1))
