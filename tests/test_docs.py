@@ -6,14 +6,18 @@ from pathlib import Path
 import pytest
 
 import devsim
+from devsim.experiment.document import load_document
+from devsim.experiment.settings import read_experiment
 
 ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = [
     pytest.param(language, code, id=f"{page.name}-{number}")
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    for page in PAGES
     for number, (language, code) in enumerate(
         re.findall(r"```(python|yaml)\n(.*?)```", page.read_text("utf-8"), re.S)
     )
+    if page.name != "tutorial.md"  # which test_whole_path follows from end to end
 ]
 
 
@@ -23,6 +27,10 @@ def test_example(language, code, tmp_path, monkeypatch):
     if language == "python":
         exec(code, names := {})
         assert names["devsim"] is devsim
+        return
+    Path("example.yaml").write_text(code, "utf-8")
+    if re.search("^model:", code, re.M):
+        assert devsim.load_profile("example.yaml").name == "example"
     else:
-        Path("example.yaml").write_text(code, "utf-8")
-        assert devsim.Neurons("example.yaml").profile.name == "example"
+        document = load_document("example.yaml")
+        assert document.profile() and (document.kind != "train" or read_experiment(document))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from devsim.compiler.phases import phases_of
-from devsim.compiler.step_size import RESOLUTION, first_intervals, time_constants
+from devsim.compiler.step_size import RESOLUTION, first_intervals, shortest_time_constant, time_constants
 from devsim.errors import DevsimError
 from devsim.physics.profile import Profile
 
@@ -67,7 +67,7 @@ def _step_for(profile: Profile) -> tuple[float, int]:
     if window and phases:
         dt = max(dt, phases.first_charge({**values, model.input: window.fastest}) / _STEPS_TO_A_FIRST_SPIKE)
     dt = float(f"{dt:.2g}")
-    return dt, min(math.ceil(RESOLUTION * dt / constants.min() - 1e-9), _MOST_SUBSTEPS)
+    return dt, min(math.ceil(RESOLUTION * dt / shortest_time_constant(model, values) - 1e-9), _MOST_SUBSTEPS)
 
 
 def with_time_step(profile: Profile) -> Profile:

@@ -106,6 +106,13 @@ class Phases:
         grid = np.linspace(rest, self.end(OFF, values), KNOTS)
         return float(cell_times(grid, self.rate(OFF, grid, values)).sum())
 
+    def shortest_discharge(self, values: Mapping[str, Any]) -> float:
+        """Return its seconds at the weakest drive that fires; infinite if the device latches there."""
+        known = {**values, self.model.input: self.window(values)[OFF]}
+        grid = np.linspace(self.end(OFF, known), self.end(ON, known), KNOTS)
+        seconds = float(cell_times(grid, self.rate(ON, grid, known)).sum())
+        return seconds if seconds > 0 else np.inf
+
     def parameters(self, *nodes: Node) -> set[str]:
         return set(symbols_in(*nodes)) & set(self.model.parameters)
 

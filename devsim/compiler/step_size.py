@@ -12,6 +12,7 @@ import numpy as np
 
 from devsim.compiler.adjoint import derivative
 from devsim.compiler.algebra import expand_powers, linear_factor
+from devsim.compiler.phases import phases_of
 from devsim.compiler.probe import firing_range, spike_trains
 from devsim.errors import DevsimError
 from devsim.physics.expression import Node, evaluate, evaluator, substitute, symbols_in
@@ -63,7 +64,11 @@ def time_constants(model: Model, values: Mapping[str, Any]) -> np.ndarray:
 
 
 def shortest_time_constant(model: Model, values: Mapping[str, Any]) -> float:
-    return float(time_constants(model, values).min(initial=math.inf))
+    """Return it in seconds. A switch's discharge counts too: between close thresholds it can be far shorter."""
+    shortest, phases = float(time_constants(model, values).min(initial=math.inf)), phases_of(model)
+    if phases and phases.discharges and not any(np.ndim(value) for value in values.values()):
+        return min(shortest, phases.shortest_discharge(values))
+    return shortest
 
 
 def retention(profile: Profile, values: Mapping[str, float]) -> float:

@@ -71,10 +71,10 @@ def results_of(bench: Bench, outcome: Outcome) -> dict[str, Any]:
             warnings.append(
                 f"The accurate solver could not run the network, so there is no energy either: {error}"
             )
-    if (
-        check
-        and (fixed := check["accuracy"]["fixed_step"]) - (solved := check["accuracy"]["accurate"]) > _NOTABLE
-    ):
+    fixed, solved, samples = (
+        check["accuracy"][key] if check else 1 for key in ("fixed_step", "accurate", "samples")
+    )
+    if fixed - solved > max(_NOTABLE, 4 / samples):
         warnings.append(
             f"Solved accurately, the circuit answers {solved:.1%} correctly where the fixed step answers "
             f"{fixed:.1%}. Train with more substeps."
