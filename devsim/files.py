@@ -66,6 +66,11 @@ def file_hashes(paths: Iterable[Path]) -> dict[str, str]:
     return hashes
 
 
+def check_new(path: str | os.PathLike[str] | None, remedy: str = "Give --out a new name.") -> None:
+    if path is not None and os.path.exists(path):
+        raise DevsimError(f"{path}: the file exists. {remedy}")
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path`, by atomic rename, if the block succeeds."""

@@ -25,6 +25,7 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+collect_ignore = [] if (Path(__file__).parents[2] / "shared" / "data").is_dir() else ["test_measured.py"]
 
 
 @pytest.fixture(autouse=True)

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-import pytest
 import torch
 import yaml
 
@@ -97,8 +96,3 @@ def switch_frequency(drive, **changes):
         rest = drive / p["R_s"] / total
         period += p["C_m"] / total * np.log((rest - start) / (rest - end))
     return np.asarray(1 / period)
-
-
-# Real instrument files, which cannot be part of the project.
-SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
-needs_shared_data = pytest.mark.skipif(not SHARED_DATA.is_dir(), reason="there is no ../shared/data")

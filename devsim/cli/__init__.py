@@ -10,7 +10,7 @@ from devsim.errors import DevsimError
 
 
 def main() -> None:
-    from devsim.cli.commands import app
+    from devsim.cli.app import app
 
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

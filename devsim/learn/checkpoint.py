@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from devsim.errors import DevsimError
-from devsim.files import replacing
+from devsim.files import check_new, replacing
 from devsim.learn.blueprint import build, describe, profile_of
 from devsim.physics.field import Field
 from devsim.physics.profile import load_profile
@@ -54,8 +54,8 @@ def write_network(net: nn.Module, path: Path, **more: Any) -> None:
 
 def save_network(net: nn.Module, path: str | os.PathLike[str], overwrite: bool = False) -> None:
     """Write the weights, each neuron's and cell's own values, the profiles and, where it can, the layers."""
-    if not overwrite and os.path.exists(path):
-        raise DevsimError(f"{path}: the file exists. Choose another name, or pass overwrite=True.")
+    if not overwrite:
+        check_new(path, "Choose another name, or pass overwrite=True.")
     write_network(net, Path(path))
 
 

@@ -11,7 +11,7 @@ from types import MappingProxyType
 from typing import Any
 
 from devsim.errors import DevsimError, quote, suggest
-from devsim.files import locate, write_text
+from devsim.files import check_new, locate, write_text
 from devsim.physics.field import Field
 from devsim.physics.model import Model
 from devsim.physics.model_file import SETTINGS, read_model
@@ -84,8 +84,8 @@ class Profile:
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write a YAML file that loads as this very profile."""
-        if not overwrite and os.path.exists(path):
-            raise DevsimError(f"{path}: the file exists. Choose another name, or pass overwrite=True.")
+        if not overwrite:
+            check_new(path, "Choose another name, or pass overwrite=True.")
         write_text(Path(path), dump_yaml(self.to_dict()))
 
     def rows(self) -> list[tuple[str, str, str]]:

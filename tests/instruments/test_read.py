@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 import devsim
 from devsim.instruments import sheets
 from devsim.instruments.reader import read_table
-from tests.support import SHARED_DATA, needs_shared_data
 
 T = np.arange(12) * 2e-6 - 4e-6
 V = np.round(1.5 + np.sin(np.arange(12)), 3)
@@ -246,19 +245,3 @@ def test_the_command_shows_the_columns_and_writes_text_as_text(cli, tmp_path):
     assert (tmp_path / "si.csv").read_text().startswith("t (s),'=cmd|x (V)\n")
     assert_holds(read_table(tmp_path / "si.csv"), TV)
     assert "-4 us to 18 us" in cli("read", path)[1]
-
-
-@needs_shared_data
-def test_real_files_read_to_their_known_values():
-    for name, expected in json.loads((SHARED_DATA / "expected.json").read_text()).items():
-        table = read_table(SHARED_DATA / name)
-        assert len(table.lines) == expected["rows"], name
-        for check in expected["checks"]:
-            position = check["index"] + 1 if check["column"] is not None else 0
-            [column] = [column for column in table.columns if column.position == position]
-            values = column.values[len(table.lines) - expected.get("rows_complete", len(table.lines)) :]
-            found = [values[0], values[-1], values.min(), values.max()]
-            assert found == pytest.approx(
-                [check[k] for k in ("first", "last", "min", "max")], rel=1e-9, abs=1e-20
-            ), name
-            assert column.role in (check["quantity"], ""), name

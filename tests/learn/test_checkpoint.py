@@ -19,7 +19,7 @@ def network(neurons=SPREAD):
         devsim.Neurons(neurons, surrogate=devsim.surrogate.Custom("0.5 + 0.5 * tanh(x)"), backend="reference"),
         devsim.PerStep(nn.AvgPool2d(2), nn.Flatten()),
         devsim.SynapseLinear(12, 6, CELLS, update="pulses"),
-        devsim.Recurrent("ideal_lif", 6, learn=["V_th"], parameters={"C_m": np.linspace(1e-6, 2e-6, 6)}, backend="reference"),
+        devsim.Recurrent("ideal_lif", 6, learn=["V_th"], parameters={"C_m": np.linspace(1e-6, 2e-6, 6)}),
         chunk=4, repeat=8, readout="rate",
     )  # fmt: skip
     body = nn.Sequential(devsim.SynapseConv2d(1, 3, 3, CELLS, padding=1), nn.BatchNorm2d(3), steps)

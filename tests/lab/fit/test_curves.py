@@ -6,7 +6,6 @@ import pytest
 
 import devsim
 from tests.lab.fit.synthetic import DEVICE, iv_loop, phase_times
-from tests.support import SHARED_DATA, needs_shared_data
 
 pytestmark = pytest.mark.filterwarnings("ignore::devsim.DevsimWarning")
 STATIC = {name: DEVICE[name] for name in ("R_off", "R_on", "V_th", "V_hold")}
@@ -76,16 +75,6 @@ def test_what_a_sweep_does_not_show_is_not_claimed(rng):
         devsim.fit("vo2_switch", iv_loop(DEVICE, rng, top=0.7))
 
 
-@pytest.mark.parametrize("name", ["vo2_iv_kickstart.csv", "vo2_iv_11_cycles.xlsx"])
-@needs_shared_data
-def test_measured_vo2_loops(name):
-    expected = pd.read_json(SHARED_DATA / "expected.json")[f"measured/{name}"]
-    fit = devsim.fit("vo2_switch", SHARED_DATA / "measured" / name)
-    for ours, theirs in {"V_th": "v_threshold", "V_hold": "v_hold", "R_off": "r_off"}.items():
-        assert fit[ours].value == pytest.approx(expected[theirs]["value"], abs=expected[theirs]["tolerance"])
-    assert fit.verdict == "poor" and "two-state switch describes poorly" in fit.causes[0]
-
-
 def test_frequency_against_drive(rng):
     drives = np.linspace(2.8, 12.5, 25)
     measured = np.array([1 / sum(phase_times(DEVICE, drive)) for drive in drives]) * rng.normal(1, 0.003, 25)
@@ -142,9 +131,3 @@ def test_pulse_curves(rng, layout):
     truth = {"A_P": 35, "A_D": 12} | ({} if layout == "normalised" else {"G_min": 2e-5, "G_max": 8e-5})
     assert fit.verdict == "good" and fit.values == pytest.approx(truth, rel=0.03, abs=0)
     assert fit.profile.parameters["N"] == 100
-
-
-@needs_shared_data
-def test_measured_reram_curves():
-    fit = devsim.fit("reram_synapse", SHARED_DATA / "measured" / "reram_ltp_ltd_gong2018.csv")
-    assert (fit.verdict, fit.undetermined) == ("good", ["A_P"]) and 200 < fit["A_D"].value < 450

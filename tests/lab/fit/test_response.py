@@ -9,7 +9,6 @@ import pytest
 
 import devsim
 from tests.lab.fit.synthetic import DEVICE, exact_trace, iv_loop
-from tests.support import SHARED_DATA, needs_shared_data
 
 pytestmark = pytest.mark.filterwarnings("ignore::devsim.DevsimWarning")
 RC = {
@@ -132,17 +131,3 @@ def test_the_command_and_its_experiment_file_agree_and_leave_a_usable_profile(cl
         15e3, rel=0.05
     )
     assert "<b>loop" not in (tmp_path / "two/report.html").read_text()
-
-
-@needs_shared_data
-def test_a_yaml_model_predicts_measured_pulses_better_than_a_constant_conductance():
-    files = sorted((SHARED_DATA / "measured").glob("vo2_pulse_*.csv"))
-    held = [path for path in files if path.stem.endswith(("5p50V", "6p00V"))]
-    start = {"G_off": "1 mS", "G_on": "10 mS", "P_half": "100 mW", "steepness": 2, "tau": "1 ms"}
-    fit = devsim.fit(
-        {"model": "volatile_conductance", "parameters": start},
-        [f for f in files if f not in held],
-        hold_out=held,
-    )
-    for figures in (file["figures"] for file in fit.files[9:]):
-        assert figures["error_while_driven"] < 0.6 * figures["error_of_a_constant_gain"]

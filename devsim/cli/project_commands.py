@@ -1,0 +1,121 @@
+"""The commands on experiments, run folders and the installation."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from devsim.cli.options import (
+    Json,
+    Out,
+    Resume,
+    Scheduler,
+    carry_out_and_print,
+)
+from devsim.cli.output import print_json, print_table
+
+
+def new(
+    kind: Annotated[
+        str, typer.Argument(help="profile, model, experiment, sweep, fit or measurement.")
+    ] = "profile",
+    profile: Annotated[str | None, typer.Option(help="The profile to copy or to use; vo2_switch.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="A new file. By default it is named after its kind.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Write a commented file to start from, or a synthetic measurement to try fitting on."""
+    from devsim.experiment.starter import write_starter
+
+    path = write_starter(kind, out, profile)
+    return print_json({"path": str(path)}) if json else print(f"Wrote {path}")
+
+
+def run(
+    experiment: Annotated[
+        str, typer.Argument(help="A built-in experiment, or a YAML file.")
+    ] = "permuted_digits",
+    changes: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="KEY=VALUE", help="Such as profile=ideal_lif, C_m=2uF or training.epochs=2."
+        ),
+    ] = None,
+    vary: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUES", help="Such as spread=0%,10%,20% or C_m=1nF:1uF:4:log."),
+    ] = None,
+    scheduler: Scheduler = None,
+    device: Annotated[
+        str | None, typer.Option(help="Such as cpu or cuda:1. By default a GPU, if there is one.")
+    ] = None,
+    out: Out = None,
+    resume: Resume = False,
+    json: Json = False,
+) -> None:
+    """Carry out an experiment file. The default trains device neurons on one task after another."""
+    from devsim.experiment.document import load_document
+
+    changes = [
+        *(changes or ()),
+        *(f"vary.{text}" for text in vary or ()),
+        *[f"scheduler={scheduler}"] * bool(scheduler),
+    ]
+    carry_out_and_print(load_document(experiment, changes), out, json, resume, device)
+
+
+def report(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")],
+    out: Annotated[
+        Path | None, typer.Option(help="A new folder for the report. By default DIR itself.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Draw a run's figures and report.html again, from its tables."""
+    from devsim.report.page import write_report
+    from devsim.runs.folder import RunFolder
+
+    run_folder = RunFolder(folder)
+    run_folder.read_record()
+    path = write_report(run_folder, out and RunFolder.create(out, "report").path)
+    return print_json({"report": str(path)}) if json else print(f"Report: {path}")
+
+
+def profiles(
+    profile: Annotated[str | None, typer.Argument(help="A name or file to check and show in full.")] = None,
+    json: Json = False,
+) -> None:
+    """List the built-in device profiles, or check and show one."""
+    from devsim.files import shipped
+    from devsim.physics.profile import PROFILES, load_profile
+
+    if profile is None:
+        found = [load_profile(name) for name in shipped(PROFILES)]
+        if json:
+            return print_json({"profiles": [each.to_dict() | {"model": each.model.name} for each in found]})
+        return print_table(
+            ("profile", "model", "source"), [(each.name, each.model.name, each.source) for each in found]
+        )
+    loaded = load_profile(profile)
+    if json:
+        return print_json(loaded.to_dict())
+    print(f"{loaded.name} (model {loaded.model.name}): {loaded.source}\n")
+    return print_table(("", "", ""), loaded.rows())
+
+
+def doctor(json: Json = False) -> None:
+    """Build and check a kernel on each backend, and say what to do about any problem."""
+    from devsim.experiment.doctor import examine
+
+    found = examine()
+    if json:
+        return print_json(found)
+    rows = [(name, version or "not installed") for name, version in found["versions"].items()]
+    rows += [(key, str(found[key])) for key in ("platform", "threads", "cache")]
+    rows += [("GPU", ", ".join(found["gpus"]) or "none")]
+    rows += [
+        (f"backend {n}", f"{'ok' if b['ok'] else 'unavailable'}: {b['detail']}")
+        for n, b in found["backends"].items()
+    ]
+    return print_table(("", ""), [*rows, *(("warning", text) for text in found["warnings"])])
