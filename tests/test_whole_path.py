@@ -41,7 +41,8 @@ def test_the_tutorial(cli, tmp_path, monkeypatch):
             ).stdout
             frequency = float(re.search(r"oscillation_hz\s*=\s*(\S+)", printed)[1])
             assert frequency == pytest.approx(fit["files"][0]["figures"]["frequency"], rel=0.01)
-    assert len(pages := list(folder.glob("*/report.html"))) == 7
+    pages = list(folder.glob("*/report.html"))
+    assert len(pages) == 7
     for page in pages:
         assert_self_contained(page)
 
@@ -72,7 +73,8 @@ def test_names_stay_text_in_every_report_and_table(cli):
     ):
         code, _, err = cli(*arguments)
         assert code == 0, err
-    assert len(pages := list(Path("runs").glob("*/report.html"))) == 5
+    pages = list(Path("runs").glob("*/report.html"))
+    assert len(pages) == 5
     for page in pages:
         assert_self_contained(page)
         assert "&lt;img src=x" in page.read_text("utf-8")

@@ -14,9 +14,10 @@ network:
   steps: 16
 training:
   epochs: 8                         # for each task
+  learning_rate: 2e-2
 methods:                            # also online_ewc, si, replay and joint
   none:
-  ewc: {strength: [30, 300, 3000]}  # the best on validation data is used
+  ewc: {strength: [10, 100, 1000]}  # the best on validation data is used
 seeds: [0]                          # give three or more for figures that you publish
 
 # vary: {spread: [0 %, 10 %, 20 %]}    # run it all for each value, of any key
