@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: setup demo test lint bench gpu-check
+.PHONY: setup peers demo test lint bench gpu-check
 
 setup: $(VENV)/.installed
 
@@ -11,6 +11,8 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(PIP) --editable ".[dev,gpu,cluster,nir,tensorboard]"
 	touch $@
+
+peers: $(VENV)/.peers
 
 # Without --no-deps, SpikingJelly would bring torchvision and another torch.
 $(VENV)/.peers: $(VENV)/.installed

@@ -25,6 +25,8 @@ EXAMPLES = [
 def test_example(language, code, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     if language == "python":
+        for peer in re.findall("^(?:import|from) (spikingjelly|snntorch)", code, re.M):
+            pytest.importorskip(peer, reason=f"{peer} is not installed; `make peers` installs it")
         exec(code, names := {})
         assert names["devsim"] is devsim
         return
@@ -34,3 +36,13 @@ def test_example(language, code, tmp_path, monkeypatch):
     else:
         document = load_document("example.yaml")
         assert document.profile() and (document.kind != "train" or read_experiment(document))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        if anchor:
+            headings = re.findall("^#+ (.*)", target.read_text("utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
