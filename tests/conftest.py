@@ -14,6 +14,9 @@ from devsim.cli import main
 
 # Kernels are cached beside pytest's own files, so that a second run is quick and the user's cache is left alone.
 os.environ["DEVSIM_CACHE"] = str(Path(__file__).parents[1] / ".pytest_cache" / "devsim")
+# Inductor's probes of the compiler and its precompiled headers take longer than the one graph that it builds.
+os.environ.setdefault("TORCHINDUCTOR_VEC_ISA_OK", "0")
+os.environ.setdefault("TORCHINDUCTOR_CPP_CACHE_PRECOMPILE_HEADERS", "0")
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
 settings.register_profile(

@@ -153,5 +153,11 @@ def _fits(row: list[str], numeric: list[int]) -> bool:
 def _is_unit_row(row: list[str], numeric: list[int]) -> bool:
     cells = [cell for j in numeric if is_text(cell := cell_at(row, j))]
     others = [cell for cell in cells if not read_unit(cell) and not re.fullmatch(r"[(\[].*[)\]]", cell)]
-    named = any(quantity_named(cell) not in ("", "index") or cell in ("T", "Value") for cell in others)
-    return len(others) < len(cells) and 2 * len(others) <= len(cells) and not named
+    return len(others) < len(cells) and 2 * len(others) <= len(cells) and not any(map(_is_name, others))
+
+
+def _is_name(cell: str) -> bool:
+    """Does it head a column, like "time" or "I (mA)"? Then a "V" beside it is a name too."""
+    quantity, unit = read_label(cell)
+    has_unit = unit is not None and unit.known and "/" not in cell  # counts/ms is itself a unit
+    return has_unit or cell in ("T", "Value") or bool({quantity, quantity_named(cell)} - {"", "index"})

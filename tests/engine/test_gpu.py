@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import devsim
+from devsim.compiler.pace import with_time_step
 from tests.support import LAYOUTS, TRAINABLE, assert_close, profile, results, small_network
 
 pytest.importorskip("triton", reason="Triton is not installed")
@@ -13,7 +14,10 @@ needs_gpu = pytest.mark.skipif(DEVICE != "cuda", reason="needs a GPU")
 
 
 def pair(name, shape=None, dtype=torch.float32, **options):
-    layers = [devsim.Neurons(profile(name), shape, backend=b, **options) for b in ("gpu", "reference")]
+    device = with_time_step(profile(name))
+    if device.substeps > 4:  # the interpreter is slow
+        device = device.replace(substeps=4)
+    layers = [devsim.Neurons(device, shape, backend=b, **options) for b in ("gpu", "reference")]
     for ours, truth in zip(*(layer.parameters() for layer in layers), strict=True):
         truth.data.copy_(ours.data.normal_(0, 0.1))
     return [layer.to(DEVICE, dtype) for layer in layers]

@@ -245,3 +245,19 @@ def test_the_command_shows_the_columns_and_writes_text_as_text(cli, tmp_path):
     assert (tmp_path / "si.csv").read_text().startswith("t (s),'=cmd|x (V)\n")
     assert_holds(read_table(tmp_path / "si.csv"), TV)
     assert "-4 us to 18 us" in cli("read", path)[1]
+
+
+@pytest.mark.parametrize(
+    ("heading", "units", "first"),
+    [
+        ("V,I (mA)", ["V", "A"], [1.5, 2.5e-3]),
+        ("t (us),v", ["s", "V"], [1.5e-6, 2.5]),
+        ("t_us,V", ["s", "V"], [1.5e-6, 2.5]),
+        ("x [ms],V", ["s", "V"], [1.5e-3, 2.5]),
+    ],
+)
+def test_a_name_that_spells_a_unit_does_not_make_a_row_of_units(tmp_path, heading, units, first):
+    (path := tmp_path / "short.csv").write_text(f"{heading}\n1.5,2.5\n3.5,4.5\n")
+    table = devsim.read(path)
+    assert table.attrs["units"] == dict(zip(heading.split(","), units, strict=True))
+    assert table.iloc[0].tolist() == pytest.approx(first, abs=0)

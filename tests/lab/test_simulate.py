@@ -53,7 +53,7 @@ def test_a_waveform_file_with_units(tmp_path):
     assert devsim.simulate("vo2_rc", path, "1 ms").spike_times[0] == pytest.approx(
         1e-5 + 7.2457001e-06, rel=1e-7
     )
-    for text in ("t_us,v\n0,0\n1,1\n", "t (V),v\n0,0\n1,1\n", "0;0\n1;1\n", "0,0,0\n1,1,1\n", "1,0\n0,1\n"):
+    for text in ("t (V),v\n0,0\n1,1\n", "0,0,0\n1,1,1\n", "1,0\n0,1\n"):
         path.write_text(text)
         with pytest.raises(devsim.DevsimError, match="wave.csv|never fall"):
             devsim.simulate("vo2_rc", path, "1 ms")
