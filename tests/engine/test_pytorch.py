@@ -109,7 +109,8 @@ def test_a_convolutional_network_compiles_whole_and_once(backend, compiler):
     images = 8 * torch.rand(2, 2, 6, 12, dtype=torch.float64, device=device)
     torch.compiler.reset()
     compiled = torch.compile(net, fullgraph=True, backend=compiler, dynamic=False)
-    for x in (images[..., ::2], images[..., :6].contiguous(memory_format=torch.channels_last)):
+    layouts = [images[..., :6].contiguous(memory_format=torch.channels_last), images[..., ::2]]
+    for x in layouts[: 1 if compiler == "inductor" else 2]:  # each costs it a minute in g++
         ours, truth = (
             [out, *torch.autograd.grad(out.square().sum(), net.parameters())] for out in (compiled(x), net(x))
         )
