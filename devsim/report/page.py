@@ -28,7 +28,7 @@ _Content = tuple[dict[str, Figure], dict[str, Any]]  # the figures, and the valu
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("devsim.report"), autoescape=True, undefined=jinja2.StrictUndefined
 )
-_templates.filters["percent"] = lambda share: f"{100 * share:.1f}\N{NO-BREAK SPACE}%"
+_templates.filters["percent"] = lambda share: f"{100 * share:z.1f}\N{NO-BREAK SPACE}%"
 _templates.filters["count"] = "{:,}".format
 _templates.filters["layer"] = training_figures.layer_title
 _templates.filters["quantity"] = format_quantity

@@ -47,18 +47,20 @@ def _against(table: pd.DataFrame, x: str, others: list[str], units: Units) -> Fi
         lines = list(rows.groupby(others[0], sort=False)) if others else [(None, rows)]
         ordered = others and units[others[0]] is not None and len(lines) > 2
         colours = colormaps["viridis"](np.linspace(0, 0.85, len(lines))) if ordered else COLOURS * len(lines)
-        for (value, line), colour in zip(lines, colours, strict=False):
-            line = line if units[x] is None else line.sort_values(x)
-            label = f" {shown(value, units[others[0]])}" if others else None
-            options = {
-                "marker": "o",
-                "ms": 4,
-                "ls": "" if units[x] is None else "-",
-                "color": colour,
-                "capsize": 2,
-            }
+        for k, ((value, line), colour) in enumerate(zip(lines, colours, strict=False)):
+            if units[x] is None:  # side by side, since no line tells them apart
+                at = line[x].map(list(table[x].unique()).index) + 0.6 * ((k + 0.5) / len(lines) - 0.5)
+            else:
+                at = (line := line.sort_values(x))[x]
             ax.errorbar(
-                line[x], line.final_accuracy, line.final_accuracy_std.astype(float), label=label, **options
+                at,
+                line.final_accuracy,
+                line.final_accuracy_std.astype(float),
+                fmt="o" if units[x] is None else "o-",
+                label=f" {shown(value, units[others[0]])}" if others else None,
+                color=colour,
+                ms=4,
+                capsize=2,
             )
         ax.set_title(
             ", ".join(f"{key}: {shown(v, units[key])}" for key, v in zip(others[1:], held, strict=True))
@@ -80,7 +82,9 @@ def _label(ax: Any, name: str, values: pd.Series, unit: str | None) -> None:
     if unit is not None and values.min() > 0 and values.max() >= 10 * values.min():
         logarithmic(ax, "x", values.max() / values.min())
     label_axis(ax.xaxis, name, "" if unit in (None, "%") else unit or "")
-    if unit is not None and values.nunique() <= 7:
+    if unit is None:
+        ax.set_xticks(range(values.nunique()), values.unique())
+    elif values.nunique() <= 7:
         ax.set_xticks(values.unique(), [shown(float(value), unit) for value in values.unique()])
     elif unit == "%":
         ax.xaxis.set_major_formatter(PercentFormatter(1))

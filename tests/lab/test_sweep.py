@@ -145,7 +145,8 @@ def test_experiment_files(cli):
 def test_an_interrupted_sweep_resumes(cli, how):
     arguments = ["sweep", "vo2_switch", "--vary", "drive=5V:6V:192", "--duration", "0.5s", "--threads", "1"]
     process = subprocess.Popen(
-        [sys.executable, "-m", "devsim", *arguments, "--out", "cut"], stderr=subprocess.DEVNULL,
+        [sys.executable, "-m", "devsim", *arguments, "--out", "cut"],
+        stderr=subprocess.DEVNULL,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job ignores it
     )
     while len(list(Path("cut/parts").glob("*.npy"))) < 3:
