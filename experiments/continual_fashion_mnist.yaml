@@ -14,7 +14,7 @@ methods:
   none:
   ewc: {strength: [1e2, 1e3, 1e4, 1e5], samples: 256}
   online_ewc: {strength: [1e2, 1e3, 1e4, 1e5], samples: 256}
-  si: {strength: [1, 10, 100, 1000]}
+  si: {strength: [1e2, 1e3, 1e4, 1e5]}
   replay: {samples: 1000}
   joint:
 vary:

@@ -19,7 +19,7 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
     "none": {},
     "ewc": _EWC,
     "online_ewc": _EWC | {"decay": 1},
-    "si": {"strength": [1, 10, 100, 1000], "damping": 0.1},
+    "si": {"strength": [1, 10, 100, 1e3, 1e4], "damping": 0.1},
     "replay": {"samples": 1000},
     "joint": {},
 }
