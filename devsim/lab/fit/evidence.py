@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from devsim.lab.fit.measurement import Measurement
 from devsim.physics.model import Model
@@ -77,7 +77,7 @@ class Landmark:
 
 def widening(freedom: float) -> float:
     """Return by how much an interval grows when its noise is estimated from few points."""
-    return float(stats.t.ppf(0.975, max(freedom, 1)) / stats.norm.ppf(0.975))
+    return float(special.stdtrit(max(freedom, 1), 0.975) / special.ndtri(0.975))
 
 
 class Evidence:
