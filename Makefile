@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: setup peers demo test lint bench gpu-check
+.PHONY: setup peers demo test test-long lint bench gpu-check
 
 setup: $(VENV)/.installed
 
@@ -30,7 +30,10 @@ demo: setup
 	$(BIN)/devsim run
 
 test: setup
-	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal -m "not long"
+
+test-long: setup
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal -m long
 
 lint: setup
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -19,6 +20,7 @@ os.environ.setdefault("TORCHINDUCTOR_VEC_ISA_OK", "0")
 os.environ.setdefault("TORCHINDUCTOR_CPP_CACHE_PRECOMPILE_HEADERS", "0")
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
+gc.set_threshold(100_000)  # the compilers make many objects, and frequent collections slow them
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -15,9 +15,9 @@ EVERYWHERE = [[architecture, "fp32", True] for architecture in ARCHITECTURES]
 @pytest.mark.parametrize(
     ("name", "cases"),
     [
-        *((name, EVERYWHERE) for name in TRAINABLE),
+        *(pytest.param(name, EVERYWHERE, marks=pytest.mark.long) for name in TRAINABLE),
         ("vo2_rc", [[90, "fp32", False], [80, "bf16", False], [89, "fp16", True], [120, "fp64", True]]),
-        ("nonlinear", EVERYWHERE[2:3]),
+        pytest.param("nonlinear", EVERYWHERE[2:3], marks=pytest.mark.long),
     ],
 )
 def test_kernels_compile_without_spills(name, cases, python):

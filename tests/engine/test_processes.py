@@ -19,6 +19,7 @@ print(len(compiled.buffer) > 0, x.grad.sum().item())
 """
 
 
+@pytest.mark.long
 def test_a_second_process_does_not_compile_and_a_damaged_cache_mends(python, tmp_path):
     def run():
         return python("-c", FIRST_RESULT.format("cpu"), DEVSIM_CACHE=tmp_path).stdout.split()

@@ -92,7 +92,12 @@ def test_channels_last_stays_so(fused):
 
 
 @pytest.mark.parametrize(
-    ("backend", "compiler"), [("auto", "inductor"), ("gpu", "aot_eager"), ("reference", "aot_eager")]
+    ("backend", "compiler"),
+    [
+        pytest.param("auto", "inductor", marks=pytest.mark.long),
+        ("gpu", "aot_eager"),
+        ("reference", "aot_eager"),
+    ],
 )
 def test_a_convolutional_network_compiles_whole_and_once(backend, compiler):
     if backend == "gpu" and not importlib.util.find_spec("triton"):
@@ -147,10 +152,12 @@ def test_data_parallel_never_splits_time_silently(recwarn):
     assert "pass dim=1" in str(recwarn.pop(devsim.DevsimWarning).message)
 
 
+@pytest.mark.long
 def test_two_processes_give_the_gradients_of_one(python):
     assert python(*TORCHRUN, "-m", "tests.engine.two_processes").stdout.count("same gradients") == 2
 
 
+@pytest.mark.long
 def test_devsim_run_under_torchrun_gives_the_numbers_of_one_process(python, cli, tmp_path):
     changes = [
         "tasks.count=2",

@@ -37,6 +37,7 @@ def scores(result):
     return {name: method | {"seconds": 0} for name, method in result["methods"].items()}, result["check"]
 
 
+@pytest.mark.long
 def test_a_run_that_is_killed_or_out_of_disk_resumes_to_the_same_result(cli, monkeypatch):
     whole = run(cli, IMPERFECT, "--out", "whole")
     command = [sys.executable, "-m", "devsim", "run", "experiment.yaml", "--out", "broken", "--device", "cpu"]
@@ -93,6 +94,7 @@ def test_transfer_follows_from_the_matrix_and_tensorboard_changes_nothing(cli):
     assert len(log.Scalars("spike_rate/time.neurons1")) == 8
 
 
+@pytest.mark.long
 def test_any_key_is_swept_here_or_on_a_cluster(cli, cluster):
     text = SMALL + "synapses: {levels: 2}\nspread: 30 %\n"
     vary = ["--vary", "training.defect_aware=false,true", "--vary", "C_m=2uF:3uF:2"]
@@ -124,6 +126,7 @@ def test_a_convolutional_checkpoint_exports_to_nir(cli):
 
 
 @pytest.mark.parametrize("changes", ["vo2_rc", "vo2_lif", "vo2_alif", "vo2_switch C_m=1uF"])
+@pytest.mark.long
 def test_devices_learn_the_digits_as_well_as_the_ideal_neuron(cli, changes):
     name, *more = changes.split()
     result = run(cli, f"profile: {name}\n", *(f"--set={change}" for change in more))

@@ -162,6 +162,7 @@ def test_an_interrupted_sweep_resumes(cli, how):
     assert table.frequency.tolist() == pytest.approx(switch_frequency(table.drive), rel=1e-4)
 
 
+@pytest.mark.long
 def test_a_cluster_finishes_although_a_worker_is_killed(cluster):
     from devsim.lab.plan import read_plan
     from devsim.lab.sweep import solve_parts

@@ -52,6 +52,7 @@ def test_twenty_ngspice_devices_from_profiles_a_hundred_times_off(rng, tmp_path)
     assert recovered >= 19
 
 
+@pytest.mark.long
 def test_the_intervals_hold_the_truth_95_times_in_100(rng):
     profile, held = devsim.load_profile("vo2_switch"), []
     for seed in range(200):
