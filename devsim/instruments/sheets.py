@@ -11,7 +11,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+import pyarrow
+import pyarrow.csv
 
 from devsim.errors import DevsimError
 from devsim.files import encoding_of
@@ -56,9 +59,15 @@ def open_sheets(path: Path) -> list[Sheet]:
         raise DevsimError(f"a line has over {_MOST_COLUMNS:,} cells. Write each quantity down a column.")
 
     def body(first: int, decimal: str) -> pd.DataFrame:
+        used = max(map(len, head[first:]))
+        if (
+            separator != " "
+            and (numbers := _plain_numbers(path, first, used, separator, decimal)) is not None
+        ):
+            return numbers
         options = {"sep": r"\s+" if separator == " " else separator, "decimal": decimal}
         # At first no wider than the head, since each spare column costs as much as a full one.
-        for columns in (max(map(len, head[first:])), max(width, 64)):
+        for columns in (used, max(width, 64)):
             with path.open(encoding=encoding, errors="replace") as file:
                 for _ in range(first):
                     file.readline()
@@ -71,6 +80,27 @@ def open_sheets(path: Path) -> list[Sheet]:
         raise DevsimError(f"{problem.partition('error: ')[2].strip() or problem}. Mend that line.")
 
     return [Sheet("", head, lines, separator, body)]
+
+
+def _plain_numbers(path: Path, first: int, columns: int, separator: str, decimal: str) -> pd.DataFrame | None:
+    """Read a table of nothing but numbers in ASCII, on every core. Return None for any other."""
+    names = [str(j) for j in range(columns)]
+    try:
+        with pyarrow.OSFile(str(path)) as file:  # given a path, Arrow would unpack by its ending
+            table = pyarrow.csv.read_csv(
+                file,
+                pyarrow.csv.ReadOptions(skip_rows=first, column_names=names),
+                pyarrow.csv.ParseOptions(delimiter=separator, quote_char=False, ignore_empty_lines=False),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(names, pyarrow.float64()),
+                    null_values=[""],
+                    decimal_point=decimal,
+                ),
+            )
+    except (pyarrow.ArrowException, OSError, UnicodeError):
+        return None
+    writable = (np.require(column.to_numpy(), requirements="W") for column in table.columns)
+    return pd.DataFrame(dict(enumerate(writable)), copy=False)
 
 
 def _parse(file: io.TextIOBase, columns: int, options: dict[str, str]) -> pd.DataFrame:

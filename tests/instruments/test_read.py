@@ -261,3 +261,50 @@ def test_a_name_that_spells_a_unit_does_not_make_a_row_of_units(tmp_path, headin
     table = devsim.read(path)
     assert table.attrs["units"] == dict(zip(heading.split(","), units, strict=True))
     assert table.iloc[0].tolist() == pytest.approx(first, abs=0)
+
+
+CELLS = [
+    "1",
+    "-2.5",
+    "+3.25E-03",
+    " 4.5 ",
+    ".5",
+    "6.",
+    "",
+    " ",
+    "nan",
+    "NaN",
+    "9.9e37",
+    "inf",
+    "1e-400",
+    "0x10",
+]
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+@given(
+    cells=st.lists(st.lists(st.sampled_from(CELLS), min_size=2, max_size=2) | st.just([]), max_size=3),
+    above=st.sampled_from([[], [""], ['"Scope" µ', "", ""]]),
+    marks=st.sampled_from([",.", ";,", "\t.", "\t,"]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "cp1252", "utf-16"]),
+)
+def test_the_fast_parser_agrees_with_the_general_one(tmp_path, ending, cells, above, marks, encoding):
+    plain = [[f"{n}.5", f"{n}.25"] for n in range(6)]
+    table = [marks[0].join(cell.replace(".", marks[1]) for cell in row) for row in plain + cells + plain]
+    lines = [*above, f"Time (s){marks[0]}Voltage (V)", *table, ""]
+    (path := tmp_path / "capture.csv").write_bytes(ending.join(lines).encode(encoding))
+
+    def outcome():
+        try:
+            found = read_table(path)
+        except devsim.DevsimError as error:
+            return str(error)
+        return [column.values for column in found.columns], found.lines, found.notes
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sheets, "_plain_numbers", lambda *_: None)
+        general = outcome()
+    np.testing.assert_equal(outcome(), general)
+    if not cells and encoding != "utf-16":
+        fast = sheets._plain_numbers(path, len(above) + 1, 2, *marks)
+        assert fast.to_numpy().tolist() == [[n + 0.5, n + 0.25] for n in range(6)] * 2
