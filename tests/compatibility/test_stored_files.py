@@ -83,3 +83,24 @@ def test_a_checkpoint_answers_as_it_did():
     net, expected = devsim.load_network(CHECKPOINT), safetensors.torch.load_file("answers.safetensors")
     assert expected["logits"].std(0).min() > 0
     torch.testing.assert_close(net(expected["x"], 1), expected["logits"])
+
+
+@pytest.mark.parametrize("name", ["layers", "chunked", "converted", "convolutional"])
+def test_a_network_that_was_saved_whole_answers_as_it_did(name):
+    stored = torch.load("networks.pt", weights_only=False)
+    net, expected = stored["networks"][name], stored["answers"][name]
+    found = net(stored["x"])
+    found = torch.cat(found, 1) if isinstance(found, list) else found
+    assert expected.std(0).max() > 0
+    torch.testing.assert_close(found, expected)
+    found.square().sum().backward()
+    assert sum(p.grad.abs().sum() for p in net.parameters() if p.grad is not None) > 0
+
+
+def test_hooks_that_were_saved_whole_go_on_protecting_their_network():
+    stored = torch.load("networks.pt", weights_only=False)
+    ewc, net = stored["ewc"], stored["networks"]["converted"]
+    assert ewc.net is net and stored["penalty"] > 0
+    torch.testing.assert_close(ewc.penalty(), stored["penalty"])
+    devsim.Trainer(net, [ewc, *stored["hooks"]]).fit(stored["task"])
+    assert ewc.penalty() != stored["penalty"]
