@@ -12,11 +12,11 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from devsim.config.field import Field
 from devsim.engine.reference import torch_function
 from devsim.errors import DevsimError, quote
 from devsim.nn.bits import can_pack, pack, unpack
 from devsim.nn.surrogate import Sigmoid, Surrogate
-from devsim.physics.field import Field
 
 __all__ = ["add", "hard_reset", "mul", "soft_reset", "spike", "sub"]
 

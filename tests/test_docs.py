@@ -7,7 +7,7 @@ import pytest
 
 import devsim
 from devsim.experiment.document import load_document
-from devsim.experiment.settings import read_experiment
+from devsim.experiment.training.settings import read_experiment
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -165,8 +165,8 @@ def export(
     """Write a device as a SPICE subcircuit or test bench, or a trained network as NIR."""
     from devsim.errors import check_choice
     from devsim.experiment.document import from_flags
+    from devsim.export.spice_bench import spice_netlist
     from devsim.files import write_text
-    from devsim.lab.export import spice_netlist
 
     check_choice("--to", to, ["spice", "nir"])
     check_new(out)
@@ -178,7 +178,7 @@ def export(
     for flag in (flag for flag, value in foreign.items() if value is not None):
         raise DevsimError(f"{flag}: it means nothing to {to}. Leave it out.")
     if to == "nir":
-        from devsim.learn.nir_graph import write_nir
+        from devsim.export.nir_graph import write_nir
 
         check_new(out := out or Path(Path(source).name).with_suffix(".nir"))
         lost = write_nir(Path(source), out, head)

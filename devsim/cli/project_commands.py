@@ -26,7 +26,7 @@ def new(
     json: Json = False,
 ) -> None:
     """Write a commented file to start from, or a synthetic measurement to try fitting on."""
-    from devsim.experiment.starter import write_starter
+    from devsim.cli.starter import write_starter
 
     path = write_starter(kind, out, profile)
     return print_json({"path": str(path)}) if json else print(f"Wrote {path}")
@@ -106,7 +106,7 @@ def profiles(
 
 def doctor(json: Json = False) -> None:
     """Build and check a kernel on each backend, and say what to do about any problem."""
-    from devsim.experiment.doctor import examine
+    from devsim.cli.doctor import examine
 
     found = examine()
     if json:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from devsim.cli.output import print_table
-from devsim.physics.units import format_quantity
+from devsim.config.units import format_quantity
 
 
 def print_result(kind: str, result: dict[str, Any]) -> None:

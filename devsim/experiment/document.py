@@ -8,11 +8,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from devsim.config.field import Field, split_assignment
+from devsim.config.yaml_file import parse_yaml, read_yaml
 from devsim.errors import DevsimError
 from devsim.files import locate
-from devsim.physics.field import Field, split_assignment
 from devsim.physics.profile import Profile, read_profile
-from devsim.physics.yaml_file import parse_yaml, read_yaml
 
 FORMAT = 1
 EXPERIMENTS = "experiments"

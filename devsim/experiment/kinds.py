@@ -15,15 +15,15 @@ def carry_out(
 ) -> dict[str, Any] | None:
     """Return the results, which the folder's run.json also holds; None in all but torchrun's first process."""
     if document.varies:
-        from devsim.experiment.variations import run_variations
+        from devsim.experiment.training.sweep import run_training_sweep
 
-        return run_variations(document, out, device, resume, progress)
+        return run_training_sweep(document, out, device, resume, progress)
     if document.kind == "train":
         if (scheduler := document.settings.get("scheduler")).value is not None:
             raise scheduler.error(
                 "a cluster shares out the points of a sweep. Add 'vary', or leave this out."
             )
-        from devsim.experiment.run import run_training
+        from devsim.experiment.training.run import run_training
 
         return run_training(document, out, device, resume, progress)
     if device is not None:
@@ -31,15 +31,15 @@ def carry_out(
             f"--device: it is for training, but this experiment's kind is {document.kind}. Leave it out."
         )
     if document.kind == "sweep":
-        from devsim.experiment.sweeping import run_sweep
+        from devsim.experiment.sweep import run_sweep
 
         return run_sweep(document, out, resume, progress)
     if resume:
         raise DevsimError(f"--resume: an experiment of kind {document.kind} keeps no parts. Leave it out.")
     if document.kind == "fit":
-        from devsim.experiment.fitting import run_fit
+        from devsim.experiment.fit import run_fit
 
         return run_fit(document, out)
-    from devsim.experiment.simulation import run_simulation
+    from devsim.experiment.simulate import run_simulation
 
     return run_simulation(document, out)

@@ -15,7 +15,7 @@ from devsim.instruments.layout import Heading, cell_at
 from devsim.instruments.settings import Settings
 from devsim.instruments.table import Column
 
-_MOST_DIVISIONS = 40  # from end to end of an oscilloscope's range, generously
+_MAX_DIVISIONS = 40  # from end to end of an oscilloscope's range, generously
 
 
 def name_columns(body: Body, heading: Heading, settings: Settings) -> list[Column]:
@@ -167,7 +167,7 @@ def _completed(column: Column, stated: Unit | None, settings: Settings, body: Bo
     division = settings.number(keys.VOLTS_PER_DIVISION, "V")
     swing = np.nanmax(column.written) - np.nanmin(column.written) if division else 0
     if division and column.unit is None and column.role in ("", "voltage") and settings.named("volt ?base"):
-        factor = next((f for f in (1.0, 1e-3) if swing * f <= _MOST_DIVISIONS * division), 1e-6)
+        factor = next((f for f in (1.0, 1e-3) if swing * f <= _MAX_DIVISIONS * division), 1e-6)
         basis = (
             f"{'mV' if factor == 1e-3 else 'uV' if factor < 1 else 'V'} assumed, at {division:g} V a division"
         )
@@ -175,7 +175,7 @@ def _completed(column: Column, stated: Unit | None, settings: Settings, body: Bo
     if (
         division
         and len(body.numbers) == 1
-        and swing > _MOST_DIVISIONS * division
+        and swing > _MAX_DIVISIONS * division
         and not (column.written % 1).any()
     ):
         body.notes.append(

@@ -7,8 +7,8 @@ import re
 import unicodedata
 from dataclasses import dataclass, replace
 
+from devsim.config.units import PREFIXES, si_unit
 from devsim.errors import DevsimError
-from devsim.physics.units import PREFIXES, si_unit
 
 UNIT_OF = {
     "time": "s", "voltage": "V", "current": "A", "resistance": "ohm", "conductance": "S",

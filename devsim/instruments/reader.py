@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from devsim.config.field import Field
 from devsim.errors import DevsimError, check_choice, quote, suggest, warn_once
 from devsim.instruments.body import Body, listed, read_body
 from devsim.instruments.columns import assume_unit, from_label, name_columns, unique_names
@@ -17,7 +18,6 @@ from devsim.instruments.layout import Layout, cell_at, find_layout
 from devsim.instruments.settings import LIMIT, Settings
 from devsim.instruments.sheets import Sheet, open_sheets
 from devsim.instruments.table import Column, Table
-from devsim.physics.field import Field
 
 DECIMALS = {"point": ".", "comma": ","}
 

@@ -20,10 +20,10 @@ from devsim.errors import DevsimError
 from devsim.files import encoding_of
 from devsim.instruments.cells import as_cell, is_number
 
-MOST_TEXT_BYTES = 2_000_000_000
-MOST_WORKBOOK_BYTES = 500_000_000  # unpacked
+MAX_TEXT_BYTES = 2_000_000_000
+MAX_WORKBOOK_BYTES = 500_000_000  # unpacked
 SEPARATORS = ("\t", ";", ",", "|", " ")
-_HEAD_ROWS, _HEAD_BYTES, _MOST_COLUMNS = 3000, 4 << 20, 5000
+_HEAD_ROWS, _HEAD_BYTES, _MAX_COLUMNS = 3000, 4 << 20, 5000
 
 
 @dataclass(frozen=True)
@@ -44,8 +44,8 @@ def open_sheets(path: Path) -> list[Sheet]:
         raise DevsimError(f"it cannot be read ({error.strerror}). Check the path.") from None
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x09\x04\x06\x00", b"\x09\x08")):
         return _workbook(path, size)
-    if size > MOST_TEXT_BYTES:
-        raise DevsimError(f"it is over the limit of {MOST_TEXT_BYTES / 1e9:g} GB. Save a shorter capture.")
+    if size > MAX_TEXT_BYTES:
+        raise DevsimError(f"it is over the limit of {MAX_TEXT_BYTES / 1e9:g} GB. Save a shorter capture.")
     encoding = encoding_of(start)
     text = start.decode(encoding, errors="replace").rstrip("\x00\x1a")
     if len(re.findall(r"[\x00-\x08]", text[:4096])) > 8:
@@ -55,8 +55,8 @@ def open_sheets(path: Path) -> list[Sheet]:
     separator = max(SEPARATORS, key=lambda candidate: _score(lines, candidate))
     head = [split_line(line, separator) for line in lines]
     width = max(map(len, head), default=0) + 1
-    if width > _MOST_COLUMNS:
-        raise DevsimError(f"a line has over {_MOST_COLUMNS:,} cells. Write each quantity down a column.")
+    if width > _MAX_COLUMNS:
+        raise DevsimError(f"a line has over {_MAX_COLUMNS:,} cells. Write each quantity down a column.")
 
     def body(first: int, decimal: str) -> pd.DataFrame:
         used = max(map(len, head[first:]))
@@ -141,8 +141,8 @@ def _workbook(path: Path, size: int) -> list[Sheet]:
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
                 size = sum(entry.file_size for entry in archive.infolist())
-        if size > MOST_WORKBOOK_BYTES:
-            raise DevsimError(f"it unpacks to over {MOST_WORKBOOK_BYTES / 1e6:g} MB. Save it as CSV.")
+        if size > MAX_WORKBOOK_BYTES:
+            raise DevsimError(f"it unpacks to over {MAX_WORKBOOK_BYTES / 1e6:g} MB. Save it as CSV.")
         with warnings.catch_warnings(), path.open("rb") as file:
             warnings.simplefilter("ignore")  # about styles and extensions, which hold no data
             options = {} if zipfile.is_zipfile(path) else {"logfile": io.StringIO()}

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from devsim.config.units import parse_quantity
 from devsim.errors import DevsimError, quote, suggest
 from devsim.instruments.labels import UNIT_OF, Unit, read_label, read_unit
-from devsim.physics.units import parse_quantity
 
 # What a column can be taken for, with its unit; "" where that depends on the model or is not needed.
 ROLES = UNIT_OF | {"drive": "", "load_voltage": "V", "potentiation": "", "depression": "", "index": ""}

@@ -1,1 +1,1 @@
-"""Data, tasks, the trainer and its hooks."""
+"""The trainer, its hooks and the monitor."""

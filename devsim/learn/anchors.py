@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from devsim.config.field import Field
 from devsim.errors import DevsimError
 from devsim.learn.trainer import Hook
-from devsim.physics.field import Field
 
 
 class Anchors(Hook):

@@ -8,14 +8,14 @@ from typing import Any
 import torch
 from torch import nn
 
+from devsim.config.field import Field
+from devsim.data.tasks import Task
 from devsim.errors import check_choice, check_count
 from devsim.learn.anchors import Anchors
 from devsim.learn.fisher import Forward, Loss, fisher_diagonal
-from devsim.learn.tasks import Task
 from devsim.learn.trainer import Trainer
 from devsim.nn.context import using
 from devsim.nn.modes import evaluating
-from devsim.physics.field import Field
 
 LABELS = ("model", "data")
 

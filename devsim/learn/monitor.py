@@ -13,14 +13,14 @@ import psutil
 import torch
 from torch import Tensor, nn
 
-from devsim.compiler.probe import firing_range
+from devsim.analysis.firing_range import firing_range
+from devsim.config.units import format_quantity
 from devsim.errors import check_count
 from devsim.learn.saved_tensors import SavedBytes
 from devsim.learn.step_log import StepLog
 from devsim.nn.carry import check_spiking
 from devsim.nn.context import Passes, context, joining
 from devsim.nn.neurons import Neurons
-from devsim.physics.units import format_quantity
 
 if TYPE_CHECKING:
     import pandas as pd

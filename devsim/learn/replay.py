@@ -7,8 +7,8 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from devsim.data.tasks import Task
 from devsim.errors import check_count
-from devsim.learn.tasks import Task
 from devsim.learn.trainer import Hook, Trainer
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import torch
 from torch import Tensor, nn
 
+from devsim.config.field import Field
+from devsim.data.tasks import Task
 from devsim.learn.anchors import Anchors
-from devsim.learn.tasks import Task
 from devsim.learn.trainer import Trainer
-from devsim.physics.field import Field
 
 
 class SynapticIntelligence(Anchors):

@@ -6,9 +6,9 @@ import os
 
 import torch
 
+from devsim.data.tasks import Task
 from devsim.errors import DevsimError
 from devsim.learn.monitor import Monitor
-from devsim.learn.tasks import Task
 from devsim.learn.trainer import Hook, Trainer
 from devsim.nn.modes import evaluating
 

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterable, Sequence
 import torch
 from torch import Tensor, nn
 
+from devsim.data.tasks import Task
 from devsim.errors import DevsimError, check_choice, check_count
 from devsim.learn.eligibility import eligibility
-from devsim.learn.tasks import Task
 from devsim.nn.carry import carry
 from devsim.nn.modes import evaluating
 from devsim.nn.time import TimeSource

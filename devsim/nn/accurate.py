@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from devsim.compiler.pace import window_of
+from devsim.analysis.time_step import window_of
 from devsim.errors import DevsimError
 from devsim.nn.carry import check_spiking
 from devsim.nn.context import joining, using

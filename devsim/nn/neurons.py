@@ -10,17 +10,17 @@ import torch
 from torch import Tensor
 
 from devsim.compiler.step import DRAW, LARGEST_DRAW, RESET_GRADIENTS
+from devsim.config.field import Field
+from devsim.config.units import format_quantity
 from devsim.engine.backends import BACKENDS
 from devsim.engine.operators import working_dtype
 from devsim.errors import DevsimError, check_choice, quote, warn_once
-from devsim.nn.circuit import Circuit
 from devsim.nn.context import TimeLayer, context
+from devsim.nn.parameters import NeuronParameters
 from devsim.nn.surrogate import Sigmoid, Surrogate
 from devsim.nn.time import check_time_axis, held_source
 from devsim.nn.values import fits, read_shape
-from devsim.physics.field import Field
 from devsim.physics.profile import Profile, ProfileLike, load_profile
-from devsim.physics.units import format_quantity
 
 State = dict[str, Tensor]
 
@@ -68,7 +68,7 @@ class Neurons(TimeLayer):
         self.backend = backend
         self.shape = read_shape(shape)
         names = [learn] if isinstance(learn, str) else list(learn)
-        self.circuit = Circuit(
+        self.circuit = NeuronParameters(
             load_profile(profile),
             self.shape,
             parameters or {},

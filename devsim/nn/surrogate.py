@@ -15,12 +15,12 @@ import numpy as np
 from devsim.compiler.adjoint import derivative
 from devsim.compiler.algebra import expand_extrema, expand_powers
 from devsim.compiler.step import SpikeShape
+from devsim.config.field import Field
+from devsim.config.units import DIMENSIONLESS
 from devsim.errors import DevsimError, quote
 from devsim.physics.dimensions import check_kind
 from devsim.physics.expression import Node, evaluate, substitute
-from devsim.physics.field import Field
 from devsim.physics.parser import parse_expression
-from devsim.physics.units import DIMENSIONLESS
 
 
 def _parse(text: str) -> Node:

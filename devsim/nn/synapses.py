@@ -11,10 +11,10 @@ import torch
 from torch import Tensor, nn
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
+from devsim.config.field import Field
 from devsim.errors import check_choice
 from devsim.nn.cells import Cells
 from devsim.nn.spike_layers import SpikeConv2d, SpikeLinear
-from devsim.physics.field import Field
 from devsim.physics.profile import Profile, ProfileLike, load_profile
 
 UPDATES = ("program", "pulses")

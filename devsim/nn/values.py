@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from devsim.config.field import Field
+from devsim.config.units import parse_quantity
 from devsim.errors import DevsimError, check_count, quote
-from devsim.physics.field import Field
 from devsim.physics.model import Parameter
-from devsim.physics.units import parse_quantity
 
 Shape = tuple[int, ...]
 

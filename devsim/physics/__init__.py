@@ -1,1 +1,1 @@
-"""Units, YAML files, models and profiles: parsed and checked."""
+"""Models and profiles: parse and check."""

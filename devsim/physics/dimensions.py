@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Literal
 
+from devsim.config.units import DIMENSIONLESS, Dimension
 from devsim.errors import DevsimError, quote, suggest
 from devsim.physics.expression import COMPARISONS, ZERO, Node, in_order, substitute
 from devsim.physics.notation import as_text
-from devsim.physics.units import DIMENSIONLESS, Dimension
 
 # "any" is the kind of a bare 0, which fits every unit.
 Kind = Dimension | Literal["condition", "any"]

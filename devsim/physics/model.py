@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from devsim.config.units import format_quantity
 from devsim.errors import DevsimError
 from devsim.physics.expression import (
     TRUE,
@@ -24,7 +25,6 @@ from devsim.physics.expression import (
     symbols_in,
 )
 from devsim.physics.notation import as_text
-from devsim.physics.units import format_quantity
 
 SPIKE = "spike"
 BOUNDS = {"above": np.greater, "at_least": np.greater_equal, "below": np.less, "at_most": np.less_equal}

@@ -8,15 +8,15 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
+from devsim.config.field import Field
+from devsim.config.units import dimension_of
+from devsim.config.yaml_file import read_yaml
 from devsim.errors import quote, suggest
 from devsim.files import locate
 from devsim.physics.dimensions import Kind, check_kind, kind_of
 from devsim.physics.expression import FALSE, TRUE, Node, in_order, number, substitute, symbols_in
-from devsim.physics.field import Field
 from devsim.physics.model import BOUNDS, SPIKE, Event, Model, Parameter, State
 from devsim.physics.parser import check_name, parse_expression
-from devsim.physics.units import dimension_of
-from devsim.physics.yaml_file import read_yaml
 
 FORMAT = 1
 MODELS = "device_profiles/models"

@@ -10,14 +10,14 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
+from devsim.config.field import Field
+from devsim.config.units import format_quantity
+from devsim.config.yaml_file import dump_yaml, read_yaml
 from devsim.errors import DevsimError, quote, suggest
 from devsim.files import check_new, locate, write_text
-from devsim.physics.field import Field
 from devsim.physics.model import Model
 from devsim.physics.model_file import SETTINGS, read_model
 from devsim.physics.spread import read_share
-from devsim.physics.units import format_quantity
-from devsim.physics.yaml_file import dump_yaml, read_yaml
 
 FORMAT = 1
 PROFILES = "device_profiles"

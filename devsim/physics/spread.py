@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from devsim.config.field import Field
 from devsim.errors import DevsimError, warn_once
-from devsim.physics.field import Field
 from devsim.physics.model import Model
 
-_MOST_DRAWS = 100
+_MAX_DRAWS = 100
 
 
 def read_share(field: Field) -> float:
@@ -39,7 +39,7 @@ def drawn_devices(
     """Return values of `shape` for each name in `spread`. A device that the model forbids is drawn again."""
     drawn = {name: np.zeros(shape) for name in spread}
     invalid = np.ones(shape, bool)
-    for attempt in range(_MOST_DRAWS):
+    for attempt in range(_MAX_DRAWS):
         for name, share in spread.items():
             z = deviates(f"{name} {attempt}", seed, shape)
             drawn[name] = np.where(invalid, scattered(nominal[name], share, z), drawn[name])

@@ -12,7 +12,7 @@ from matplotlib.ticker import PercentFormatter
 
 from devsim.report.style import COLOURS, GREY, label_axis, logarithmic, panels
 
-_MOST_POINTS, _CYCLES_SHOWN, _MOST_LABELS = 4000, 4, 12
+_MAX_POINTS, _CYCLES_SHOWN, _MAX_LABELS = 4000, 4, 12
 
 
 def fit_figures(overlay: pd.DataFrame, files: list[dict[str, Any]]) -> dict[str, Figure]:
@@ -51,7 +51,7 @@ def _figure(overlay: pd.DataFrame, files: dict[int, dict[str, Any]]) -> Figure:
     if not overlay[overlay.source.isin(files)].pipe(lambda rows: rows.counted | rows.model.isna()).all():
         axes[0].plot([], [], "x", color=GREY, ms=3, label="left out")
     handles, labels = axes[0].get_legend_handles_labels()
-    if len(handles) <= _MOST_LABELS + 2:
+    if len(handles) <= _MAX_LABELS + 2:
         figure.legend(
             handles,
             labels,
@@ -72,7 +72,7 @@ def _draw(
     colour: Any,
     label: str,
 ) -> None:
-    counted = rows[rows.counted].iloc[:: len(rows) // _MOST_POINTS + 1]
+    counted = rows[rows.counted].iloc[:: len(rows) // _MAX_POINTS + 1]
     errors = counted.measured / counted.model - 1 if series["relative"] else counted.measured - counted.model
     dots = {
         "ms": 2 if len(rows) > 300 else 4,
@@ -86,7 +86,7 @@ def _draw(
         rows = rows[
             rows.x.between(start := counted.x.iloc[0], start + _CYCLES_SHOWN / file["figures"]["frequency"])
         ]
-    rows = rows.iloc[:: len(rows) // (5 * _MOST_POINTS) + 1]
+    rows = rows.iloc[:: len(rows) // (5 * _MAX_POINTS) + 1]
     left.plot(rows.x[rows.counted], rows.measured[rows.counted], "o", label=label, **dots)
     left.plot(rows.x[~rows.counted], rows.measured[~rows.counted], "x", color=GREY, ms=3, mew=0.5)
     line = rows.sort_values("x") if file["kind"] in ("iv", "frequency") else rows

@@ -12,10 +12,10 @@ import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
+from devsim.config.units import format_quantity
 from devsim.errors import DevsimError
 from devsim.files import write_text
 from devsim.physics.profile import Profile, load_profile
-from devsim.physics.units import format_quantity
 from devsim.report import style, training_figures
 from devsim.report.equations import equation_lines
 from devsim.report.fit_figures import fit_figures

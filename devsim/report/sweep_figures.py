@@ -12,15 +12,15 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
-from devsim.physics.units import format_quantity
+from devsim.config.units import format_quantity
 from devsim.report.style import COLOURS, label_axis, logarithmic, panels
 
 REGIME_COLOURS = {
     "silent": "#d9dde3", "oscillating": COLOURS[0], "latched": COLOURS[4], "invalid": "#555555", "failed": COLOURS[3],
 }  # fmt: skip
 _FIGURES = {"frequency": "frequency", "amplitude": "peak to peak", "energy_per_spike": "energy per spike"}
-_MOST_CURVES = 6
-_MOST_DOTS = 5000
+_MAX_CURVES = 6
+_MAX_DOTS = 5000
 
 
 def sweep_figures(table: pd.DataFrame, results: dict[str, Any]) -> tuple[dict[str, Figure], list[str]]:
@@ -104,7 +104,7 @@ def _curves(table: pd.DataFrame, axes: list[str], units: dict[str, str], sampled
     if len(axes) > 1:
         lively = table[table.share > 0] if table.share.any() else table
         levels = np.unique(lively[axes[1]])
-        chosen = levels[np.unique(np.linspace(0, len(levels) - 1, _MOST_CURVES).round().astype(int))]
+        chosen = levels[np.unique(np.linspace(0, len(levels) - 1, _MAX_CURVES).round().astype(int))]
         groups = {format_quantity(v, units[axes[1]], 3): table[table[axes[1]] == v] for v in chosen}
     shown = {
         name: title for name, title in _FIGURES.items() if table[name].notna().any() or name == "frequency"
@@ -143,7 +143,7 @@ def _samples(table: pd.DataFrame, drawn: list[str], units: dict[str, str]) -> Fi
     plots[0].hist(frequency[frequency <= frequency.quantile(0.995, "higher")], bins=30)
     plots[0].set_ylabel("devices")
     label_axis(plots[0].xaxis, "frequency", "Hz")
-    dots = table.head(_MOST_DOTS)
+    dots = table.head(_MAX_DOTS)
     for ax, name in zip(plots[1:], drawn, strict=False):
         for regime, group in dots.groupby("regime"):
             colour = "#9ca3af" if regime == "silent" else REGIME_COLOURS[regime]

@@ -10,10 +10,10 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from devsim.physics.units import format_quantity
+from devsim.config.units import format_quantity
 from devsim.report.style import COLOURS, label_axis, logarithmic, panels
 
-_MOST_PANELS = 6
+_MAX_PANELS = 6
 Units = dict[str, str | None]  # None for text
 
 
@@ -38,7 +38,7 @@ def variation_figures(table: pd.DataFrame, units: Units) -> dict[str, Figure]:
 
 
 def _against(table: pd.DataFrame, x: str, others: list[str], units: Units) -> Figure:
-    groups = list(table.groupby(others[1:], sort=False))[:_MOST_PANELS] if others[1:] else [((), table)]
+    groups = list(table.groupby(others[1:], sort=False))[:_MAX_PANELS] if others[1:] else [((), table)]
     columns = min(len(groups), 3)
     figure, axes = panels(
         columns, -(-len(groups) // columns), height=0.4 + 3 * -(-len(groups) // columns), sharey=True

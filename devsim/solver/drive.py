@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from devsim.config.field import Field
 from devsim.errors import DevsimError, quote
-from devsim.physics.field import Field
 
-MOST_SEGMENTS = 10_000_000
+MAX_SEGMENTS = 10_000_000
 _FORMS = {
     "step": "FROM:TO:TIME",
     "ramp": "FROM:TO",
@@ -77,8 +77,8 @@ def drive_files(field: Field) -> list[Path]:
 
 
 def _count(duration: float, interval: float) -> int:
-    if duration / interval > MOST_SEGMENTS:
-        raise DevsimError(f"the drive would change over {MOST_SEGMENTS:,} times. Write a shorter duration.")
+    if duration / interval > MAX_SEGMENTS:
+        raise DevsimError(f"the drive would change over {MAX_SEGMENTS:,} times. Write a shorter duration.")
     return math.ceil(duration / interval)
 
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 _LOOKS = 4  # at events and the voltage, in each step
 _FLOOR = 1e-4  # a state is controlled relative to itself, down to this share of the largest it has been
-_MOST_EVENTS_AT_ONCE = 1000
+_MAX_EVENTS_AT_ONCE = 1000
 _EVER, _LATELY = 0, 2  # rows of `ranges`: the lowest value, and after it the highest
 
 
@@ -51,7 +51,7 @@ def _widen(ranges: Any, y: Any, late: bool) -> None:
 def _integrate(
     state: Any, c: Any, gain: float, run: Any, trace: Any, spikes: Any, stairs: Any, summary: Any
 ) -> None:
-    segments, sine, steady_from, duration, tolerance, most_steps = run
+    segments, sine, steady_from, duration, tolerance, max_steps = run
     levels, counts = stairs
     y, end = stack.vector(SIZE), stack.vector(SIZE)
     k, dense = stack.matrix(7, MOVING), stack.matrix(5, MOVING)
@@ -84,7 +84,7 @@ def _integrate(
         value = levels[segment] if len(levels) else value
         drive = (start, gain * value, gain * slope, gain * sine[0], sine[1])
         x = drive_at(drive, t)
-        while changed and burst <= _MOST_EVENTS_AT_ONCE:
+        while changed and burst <= _MAX_EVENTS_AT_ONCE:
             note_point(t, x, y, trace, summary)
             voltage = observe(y, x, c)
             lowest, highest = min(lowest, voltage), max(highest, voltage)
@@ -111,8 +111,8 @@ def _integrate(
                     note_cycle(cycle_began, t, y[ENERGY] - energy_then, highest - lowest, half, summary)
                 cycle_began, energy_then, lowest, highest = t, y[ENERGY], math.inf, -math.inf
             act(event, y, x, c)
-        if burst > _MOST_EVENTS_AT_ONCE or steps >= most_steps or t >= duration:
-            status = CHATTER if burst > _MOST_EVENTS_AT_ONCE else FINISHED if t >= duration else TOO_LONG
+        if burst > _MAX_EVENTS_AT_ONCE or steps >= max_steps or t >= duration:
+            status = CHATTER if burst > _MAX_EVENTS_AT_ONCE else FINISHED if t >= duration else TOO_LONG
             break
         if changed:
             rates(y, x, c, k, 0)

@@ -11,21 +11,21 @@ from typing import Any
 import numpy as np
 
 from devsim.compiler.cache import load_generated
+from devsim.config.units import format_quantity
 from devsim.errors import DevsimError
 from devsim.physics.expression import evaluator
 from devsim.physics.model import Model
-from devsim.physics.units import format_quantity
 from devsim.solver import summary
 from devsim.solver.drive import Drive
 from devsim.solver.equations import equations_of
 
-MOST_STEPS = 30_000_000
-MOST_ROWS = 1 << 19
+MAX_STEPS = 30_000_000
+MAX_ROWS = 1 << 19
 FAILURES = {
     summary.CHATTER: "an event fires again and again. Make its 'then' end its condition, leave a gap between "
     "opposite thresholds, or write 'crosses'",
     summary.RUNAWAY: "the solution runs away or is undefined. Check the signs and ranges in the equations",
-    summary.TOO_LONG: f"{MOST_STEPS:,} steps are spent. Write a shorter duration, or check for a runaway",
+    summary.TOO_LONG: f"{MAX_STEPS:,} steps are spent. Write a shorter duration, or check for a runaway",
     summary.DIVERGING: "the fixed step diverges. Write a shorter dt",
 }
 _SHARED = ("steps.py", "events.py", "records.py", "integrator.py")
@@ -74,13 +74,13 @@ class Solver:
         duration: float,
         tolerance: float,
         stop: np.ndarray | None = None,
-        most_steps: int = MOST_STEPS,
+        max_steps: int = MAX_STEPS,
     ) -> Outcome:
         """Run one device for each of the `gains` on the drive. Each parameter is a number or such an array.
 
         It holds no lock, so threads run side by side. Another thread ends it early by setting `stop[0]`.
         """
-        run = self._run(drive, duration, tolerance, most_steps)
+        run = self._run(drive, duration, tolerance, max_steps)
         return self._solve(values, drive, gains, run, rows=0, spikes=0, stop=stop)[0]
 
     def staircases(
@@ -99,11 +99,11 @@ class Solver:
         drive: Drive,
         duration: float,
         tolerance: float,
-        most_steps: int = MOST_STEPS,
+        max_steps: int = MAX_STEPS,
     ) -> Solution:
-        run, room = self._run(drive, duration, tolerance, most_steps), MOST_ROWS
+        run, room = self._run(drive, duration, tolerance, max_steps), MAX_ROWS
         while True:
-            outcome, trace, spikes = self._solve(values, drive, np.ones(1), run, MOST_ROWS, room)
+            outcome, trace, spikes = self._solve(values, drive, np.ones(1), run, MAX_ROWS, room)
             found = outcome.summaries[0]
             if found["status"] != summary.FINISHED:
                 raise DevsimError(self.failure(outcome, 0))
@@ -124,9 +124,9 @@ class Solver:
         return f"at {format_quantity(found['reached'], 's')}, with {', '.join(states)}, {problem}."
 
     @staticmethod
-    def _run(drive: Drive, duration: float, tolerance: float, most_steps: int) -> tuple[Any, ...]:
+    def _run(drive: Drive, duration: float, tolerance: float, max_steps: int) -> tuple[Any, ...]:
         segments, sine = np.ascontiguousarray(drive.segments, float), tuple(map(float, drive.sine))
-        return segments, sine, drive.steady_from(duration) or 0.0, float(duration), tolerance, most_steps
+        return segments, sine, drive.steady_from(duration) or 0.0, float(duration), tolerance, max_steps
 
     def _solve(
         self,

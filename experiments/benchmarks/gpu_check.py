@@ -22,9 +22,9 @@ from unittest import mock
 
 import torch
 
+from devsim.cli.doctor import examine
 from devsim.engine import gpu
 from devsim.errors import DevsimWarning
-from devsim.experiment.doctor import examine
 from devsim.files import write_text
 from experiments.benchmarks import peers
 from experiments.benchmarks.measure import Target, interleaved

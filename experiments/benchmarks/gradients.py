@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import torch
 
+from devsim.data.tasks import Task
 from devsim.experiment.document import load_document
-from devsim.experiment.network import build_network
-from devsim.experiment.parts import build_tasks, build_trainer
-from devsim.experiment.settings import read_experiment
-from devsim.learn.tasks import Task
+from devsim.experiment.training.build import build_tasks, build_trainer
+from devsim.experiment.training.network import build_network
+from devsim.experiment.training.settings import read_experiment
 from devsim.learn.trainer import Trainer
 from experiments.benchmarks.measure import Target, print_table
 from experiments.benchmarks.peak import in_new_process, measured

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from devsim.experiment.document import load_document
-from devsim.experiment.settings import read_experiment
+from devsim.experiment.training.settings import read_experiment
 from devsim.files import shipped
 
 SMALL = """\

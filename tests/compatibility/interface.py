@@ -8,12 +8,12 @@ from pathlib import Path
 import typer.main
 
 import devsim
+from devsim.analysis.simulate import Simulation
 from devsim.cli.app import app
-from devsim.experiment import settings
 from devsim.experiment.document import EXPERIMENTS, KEYS
+from devsim.experiment.training import settings
 from devsim.files import shipped
-from devsim.lab.fit.result import Fit
-from devsim.lab.simulate import Simulation
+from devsim.fitting.result import Fit
 from devsim.physics.model_file import MODELS, SETTINGS
 from devsim.physics.profile import PROFILES
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import devsim
-from devsim.compiler.pace import with_time_step
+from devsim.analysis.time_step import with_time_step
 from tests.support import LAYOUTS, TRAINABLE, assert_close, profile, results, small_network
 
 pytest.importorskip("triton", reason="Triton is not installed")

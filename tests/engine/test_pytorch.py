@@ -167,9 +167,9 @@ def test_devsim_run_under_torchrun_gives_the_numbers_of_one_process(python, cli,
         "seeds=[0,1,2]",
     ]
     arguments = ["run", "--json", "--device=cpu", *(f"--set={change}" for change in changes)]
-    team = json.loads(python(*TORCHRUN, "-m", "devsim", *arguments, cwd=tmp_path).stdout)["methods"]
+    group = json.loads(python(*TORCHRUN, "-m", "devsim", *arguments, cwd=tmp_path).stdout)["methods"]
     assert len(list(tmp_path.glob("runs/*/report.html"))) == len(list(tmp_path.glob("runs/*"))) == 1
     alone = json.loads(cli(*arguments)[1])["methods"]
-    assert [method["accuracy_matrix"] for method in team.values()] == [
+    assert [method["accuracy_matrix"] for method in group.values()] == [
         method["accuracy_matrix"] for method in alone.values()
     ]

@@ -229,7 +229,7 @@ def test_a_long_file_is_read_past_its_head_and_a_huge_one_refused(tmp_path, monk
     path = written(tmp_path, "\n".join(["t (ms);v (V)", *lines, "End"]))
     table = read_table(path)
     assert (len(table.lines), np.nansum(table.columns[1].values)) == (300_000, 300_000**2 / 2 - 250_000.5)
-    monkeypatch.setattr(sheets, "MOST_TEXT_BYTES", 1000)
+    monkeypatch.setattr(sheets, "MAX_TEXT_BYTES", 1000)
     with pytest.raises(devsim.DevsimError, match="over the limit"):
         devsim.read(path)
 

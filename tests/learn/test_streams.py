@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 import devsim
-from devsim.experiment.budget import chunk_within
+from devsim.experiment.training.budget import chunk_within
 from tests.support import assert_close, small_network
 
 

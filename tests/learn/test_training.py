@@ -7,8 +7,8 @@ from torch.utils.checkpoint import checkpoint
 
 import devsim
 from devsim.experiment.document import load_document
-from devsim.experiment.parts import build_tasks, build_trainer
-from devsim.experiment.settings import read_experiment
+from devsim.experiment.training.build import build_tasks, build_trainer
+from devsim.experiment.training.settings import read_experiment
 from tests.support import profile, small_network
 
 

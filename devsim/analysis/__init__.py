@@ -1,0 +1,1 @@
+"""One device: simulate it, and find its regime, its range of drives and its time step."""

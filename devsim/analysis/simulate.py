@@ -1,0 +1,115 @@
+"""Simulate one device accurately."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from devsim.analysis.regime import DOUBTS, REGIMES, judge
+from devsim.config.field import Field
+from devsim.errors import warn_once
+from devsim.physics.expression import evaluate
+from devsim.physics.profile import Profile, ProfileLike, load_profile
+from devsim.solver.drive import read_drive
+from devsim.solver.solve import MAX_ROWS, solver_of
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+TOLERANCE = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class Simulation:
+    """All in SI. The frequency and the peak-to-peak amplitude of the voltage are 0 unless it oscillates."""
+
+    profile: Profile
+    duration: float
+    regime: str
+    frequency: float
+    amplitude: float
+    energy_per_spike: float | None
+    warnings: tuple[str, ...]
+    spike_times: np.ndarray = field(repr=False)
+    traces: dict[str, np.ndarray] = field(repr=False)
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return time, the input, the states and the outputs. An event's time stands twice: before it and after."""
+        import pandas as pd
+
+        return pd.DataFrame(self.traces)
+
+    def summary(self) -> dict[str, Any]:
+        figures = {
+            name: getattr(self, name) for name in ("regime", "frequency", "amplitude", "energy_per_spike")
+        }
+        return figures | {"spike_count": len(self.spike_times), "warnings": list(self.warnings)}
+
+
+def simulate(
+    profile: ProfileLike,
+    drive: Any,
+    duration: float | str,
+    *,
+    noise: float | str | None = None,
+    noise_interval: float | str | None = None,
+    seed: int = 0,
+    tolerance: float = TOLERANCE,
+) -> Simulation:
+    """Integrate the device from rest, with adaptive steps and located events.
+
+    `drive` is a constant, a form such as "pulse:0V:5V:1us:10us", a CSV file, or (times, values).
+    `noise` is the standard deviation of Gaussian noise on the drive, drawn anew from `seed` every
+    `noise_interval`. `tolerance` is each step's error, relative to the state.
+    """
+    settings = {"duration": duration, "noise": noise, "noise_interval": noise_interval, "seed": seed}
+    return simulate_from(
+        load_profile(profile), Field.of(settings | {"drive": drive, "tolerance": tolerance}, "simulate")
+    )
+
+
+def simulate_from(profile: Profile, settings: Field) -> Simulation:
+    """`simulate`, for arguments that know their place in a file."""
+    model, given = profile.model, settings.get
+    seconds, accuracy = (
+        given("duration").quantity("s", positive=True),
+        read_tolerance(given("tolerance", TOLERANCE)),
+    )
+    source = read_drive(given("drive"), model.input_unit, seconds)
+    if (given("noise").value is None) != (given("noise_interval").value is None):
+        raise settings.error("noise has a size and a bandwidth. Give both noise and noise_interval.")
+    if given("noise").value is not None:
+        deviation = given("noise").quantity(
+            "delta_K" if model.input_unit == "K" else model.input_unit, positive=True
+        )
+        interval = given("noise_interval").quantity("s", positive=True)
+        source = source.with_noise(deviation, interval, seconds, given("seed", 0).integer(least=0))
+
+    with Field(None, f"profile {profile.name!r}").blame():
+        solution = solver_of(model).one(profile.parameters, source, seconds, accuracy)
+    known = {**profile.parameters, **solution.values}
+    outputs = {
+        name: np.broadcast_to(evaluate(model.inline(node), known), solution.time.shape)
+        for name, node in model.outputs.items()
+    }
+    steady = source.steady_from(seconds) is not None
+    judged = judge(model, profile.parameters, solution.outcome, seconds, steady)
+    found = {name: column.item() for name, column in judged.items()}
+    notes = [DOUBTS[found["doubt"]]] if found["doubt"] else []
+    if solution.outcome.summaries["stride"] > 1:
+        notes.append(f"The traces are thinned to {MAX_ROWS:,} rows at most; spike times and figures are not.")
+    for note in notes:
+        warn_once(note, key=(note, profile, seconds, source.at(seconds)))
+    traces = {"time": solution.time, **solution.values}
+    traces |= {f"output.{name}" if name in traces else name: values for name, values in outputs.items()}
+    energy = None if np.isnan(found["energy_per_spike"]) else found["energy_per_spike"]
+    figures = (REGIMES[found["regime"]], found["frequency"], found["amplitude"], energy)
+    return Simulation(profile, seconds, *figures, tuple(notes), solution.spike_times, traces)
+
+
+def read_tolerance(given: Field) -> float:
+    if not 1e-13 <= given.quantity("1") <= 1e-4:
+        raise given.wrong("a number from 1e-13 to 1e-4")
+    return given.quantity("1")

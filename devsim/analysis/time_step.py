@@ -1,0 +1,80 @@
+"""Choose a network's time step from the device's physics, for a profile that gives none."""
+
+from __future__ import annotations
+
+import functools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from devsim.analysis.relaxation import oscillator_of
+from devsim.analysis.stability import RESOLUTION, first_intervals, shortest_time_constant, time_constants
+from devsim.errors import DevsimError
+from devsim.physics.profile import Profile
+
+_STEPS_IN_A_PERIOD = 2  # at the device's fastest
+_STEPS_TO_A_FIRST_SPIKE = 4  # from rest, at that drive
+_MAX_SUBSTEPS = 128
+_PROBED_STEPS = 3000
+
+
+@dataclass(frozen=True)
+class Window:
+    """The constant drives at which a device oscillates, if too strong a one stops it. In SI."""
+
+    onset: float
+    latch: float
+    fastest: float  # the drive
+    period: float  # there
+
+
+@functools.lru_cache(maxsize=64)
+def window_of(profile: Profile) -> Window | None:
+    """Return None for a device that never latches, or never oscillates."""
+    model, values = profile.model, profile.parameters
+    if oscillator := oscillator_of(model):
+        onset, latch = map(float, oscillator.window(values))
+        if not oscillator.discharges or not 0 < onset < latch:
+            return None
+        drives = np.geomspace(onset, latch, 402)[1:-1]
+        frequency = oscillator.frequency({**values, model.input: drives[:, None]})
+    elif "latched" in model.outputs and (found := time_constants(model, values)).size:
+        drives, step = np.geomspace(1e-12, 1e4, 16 * 48 + 1), found.min() / RESOLUTION
+        frequency = np.nan_to_num(1 / first_intervals(profile, drives, step, "exponential", _PROBED_STEPS))
+        if not frequency.any() or frequency[-1]:
+            return None
+        onset, latch = drives[frequency > 0][[0, -1]]
+    else:
+        return None
+    return Window(float(onset), float(latch), float(drives[frequency.argmax()]), float(1 / frequency.max()))
+
+
+@functools.lru_cache(maxsize=64)
+def _step_for(profile: Profile) -> tuple[float, int]:
+    model, values = profile.model, profile.parameters
+    constants, oscillator, window = time_constants(model, values), oscillator_of(model), window_of(profile)
+    if oscillator and oscillator.discharges and not window:
+        raise DevsimError(
+            f"profile {profile.name!r}: at no drive does it oscillate, so a neuron would fire once and stay on. "
+            "Write a larger load R_s; if that does not help, its hold current is below its threshold current."
+        )
+    if not constants.size:
+        raise DevsimError(
+            f"profile {profile.name!r} has no time scale to choose a step from. Add such as 'dt: 1 us'."
+        )
+    dt = window.period / _STEPS_IN_A_PERIOD if window else constants.max() / RESOLUTION
+    if window and oscillator:
+        dt = max(
+            dt, oscillator.first_charge({**values, model.input: window.fastest}) / _STEPS_TO_A_FIRST_SPIKE
+        )
+    dt = float(f"{dt:.2g}")
+    return dt, min(math.ceil(RESOLUTION * dt / shortest_time_constant(model, values) - 1e-9), _MAX_SUBSTEPS)
+
+
+def with_time_step(profile: Profile) -> Profile:
+    """A device that latches gets half its shortest period; any other a tenth of its longest time constant."""
+    if profile.dt is not None:
+        return profile
+    dt, substeps = _step_for(profile)
+    return profile.replace(dt=dt, substeps=substeps if profile.substeps == 1 else profile.substeps)

@@ -1,0 +1,1 @@
+"""What users write: numbers with units, strict YAML, ranges and options."""

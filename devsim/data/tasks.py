@@ -1,0 +1,103 @@
+"""Tasks, and the streams of them that continual learning is measured on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+import torch
+from torch import Tensor
+
+from devsim.errors import DevsimError, check_choice, check_count
+
+SETTINGS = ("task", "domain", "class")  # each is "-incremental"
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Inputs `x` [N, ...] and class numbers `y` [N]."""
+
+    x: Tensor
+    y: Tensor
+    shuffle: Tensor | None = None  # of the features; applied batch by batch, so tasks share `x`
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, index: Tensor | slice) -> Samples:
+        return replace(self, x=self.x[index], y=self.y[index])
+
+    def batches(self, size: int, generator: torch.Generator | None = None) -> Iterator[tuple[Tensor, Tensor]]:
+        """Yield (x, y), in random order if there is a `generator`. The last batch may be short."""
+        order = (
+            torch.arange(len(self)) if generator is None else torch.randperm(len(self), generator=generator)
+        )
+        for index in order.split(size):
+            x = self.x[index]
+            yield x if self.shuffle is None else x.flatten(1)[:, self.shuffle].view_as(x), self.y[index]
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """One classification problem. `head` is the output of a `MultiHead` network that answers it."""
+
+    name: str
+    train: Samples
+    validation: Samples
+    test: Samples
+    classes: int
+    head: int | None = None
+    credit: str = ""
+    hashes: Mapping[str, str] = field(default_factory=dict)  # SHA-256 of each source file
+
+    def mapped(self, change: Callable[[Samples], Samples]) -> Task:
+        return replace(
+            self, train=change(self.train), validation=change(self.validation), test=change(self.test)
+        )
+
+
+def _in_setting(task: Task, index: int, count: int, setting: str) -> Task:
+    """Give a task that numbers its classes from 0 its own head, its own outputs, or neither."""
+    check_choice("setting", setting, SETTINGS)
+    if setting != "class":
+        return replace(task, head=index if setting == "task" else None)
+    shifted = task.mapped(lambda samples: replace(samples, y=samples.y + index * task.classes))
+    return replace(shifted, classes=count * task.classes)
+
+
+def permuted(data: Task, count: int, setting: str = "domain", *, seed: int = 0) -> list[Task]:
+    """Return `count` tasks: the data as it is, then with its features in other fixed orders."""
+    generator = torch.Generator().manual_seed(seed)
+
+    def task(index: int) -> Task:
+        order = torch.randperm(data.train.x[0].numel(), generator=generator) if index else None
+        shuffled = data.mapped(lambda samples: replace(samples, shuffle=order))
+        named = replace(shuffled, name=f"order {index + 1}" if count > 1 else data.name)
+        return _in_setting(named, index, count, setting)
+
+    return [task(index) for index in range(check_count("permuted(count)", count))]
+
+
+def split(data: Task, count: int, setting: str = "task") -> list[Task]:
+    """Return `count` tasks that share the classes out in order."""
+    size = data.classes // check_count("split(count)", count)
+    if size < 2 or data.classes % count:
+        raise DevsimError(
+            f"{data.classes} classes do not split into {count} equal tasks of two or more. Write a count that does."
+        )
+
+    def task(index: int) -> Task:
+        first = index * size
+
+        def chosen(samples: Samples) -> Samples:
+            kept = samples.take((samples.y >= first) & (samples.y < first + size))
+            if not len(kept):
+                raise DevsimError(
+                    f"a part of the data has no sample of classes {first} to {first + size - 1}. Add some."
+                )
+            return replace(kept, y=kept.y - first)
+
+        name = f"classes {first}-{first + size - 1}"
+        return _in_setting(replace(data.mapped(chosen), name=name, classes=size), index, count, setting)
+
+    return [task(index) for index in range(count)]

@@ -1,0 +1,35 @@
+"""Run a simulation, and keep it as a run folder."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from devsim.analysis.simulate import TOLERANCE, simulate_from
+from devsim.experiment.document import KEYS, Document
+from devsim.files import file_hashes
+from devsim.report.page import write_report
+from devsim.runs.folder import RunFolder, versions
+from devsim.solver.drive import drive_files
+
+
+def run_simulation(document: Document, out: Path | None) -> dict[str, Any]:
+    profile, given = document.profile(), document.settings.get
+    simulation = simulate_from(profile, document.settings)
+    defaults = {"seed": 0, "tolerance": TOLERANCE}
+    settings = {key: given(key, defaults.get(key)).plain() for key in KEYS["simulate"]}
+    drive = settings["drive"] if isinstance(settings["drive"], str) else "a waveform"
+    settings |= {
+        "title": document.title(f"{profile.name} driven with {drive}"),
+        "duration": simulation.duration,
+    }
+    record = document.record(profile, settings, file_hashes(drive_files(given("drive"))))
+    results = simulation.summary() | {"amplitude_unit": profile.model.amplitude_unit}
+
+    folder = RunFolder.create(out, document.name)
+    folder.write_table("trace.csv", simulation.to_frame())
+    folder.write_table("spikes.csv", pd.DataFrame({"time": simulation.spike_times}))
+    folder.write_record(record | {"versions": versions("numba", "numpy"), "results": results})
+    return results | {"folder": str(folder.path), "report": str(write_report(folder))}

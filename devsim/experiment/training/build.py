@@ -1,0 +1,79 @@
+"""Build an experiment's tasks and trainer, and choose its device."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+from torch import nn
+
+from devsim.data import datasets as data
+from devsim.data.tasks import Task, permuted, split
+from devsim.errors import DevsimError, quote
+from devsim.experiment.training.process_group import local_rank
+from devsim.experiment.training.settings import Experiment
+from devsim.learn.trainer import Hook, Trainer
+
+
+def choose_device(name: str | None) -> torch.device:
+    """Return the named device, having tried it, or else a GPU if there is one."""
+    try:
+        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+        if device.type == "cuda" and device.index is None:
+            device = torch.device("cuda", local_rank() % max(torch.cuda.device_count(), 1))
+        torch.zeros(1, device=device).item()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        cause = str(error).splitlines()[0][:120]
+        raise DevsimError(
+            f"--device: {quote(name)} cannot be used ({cause}). Write cpu, or see 'devsim doctor'."
+        ) from None
+    return device
+
+
+def build_tasks(experiment: Experiment) -> list[Task]:
+    source, stream = experiment.data, experiment.tasks
+    with experiment.document.get("data").blame():
+        loaded = data.load(source.name, source.folder)
+    make = permuted if stream.kind == "permuted" else split
+    with experiment.document.get("tasks").blame():
+        tasks = make(loaded, stream.count, stream.setting)
+    return [replace(task, train=task.train.take(slice(source.limit))) for task in tasks]
+
+
+class _CosineSchedule(Hook):
+    """Lowers the learning rate to 0 along half a cosine, within each task."""
+
+    def __init__(self, epochs: int) -> None:
+        self.epochs = epochs
+
+    def before_task(self, trainer: Trainer, task: Task) -> None:
+        self.done, self.total = 0, self.epochs * math.ceil(len(task.train) / trainer.batch_size)
+
+    def after_step(self, trainer: Trainer, task: Task, loss: float) -> None:
+        self.done += 1
+        for group in trainer.optimizer.param_groups:
+            group["lr"] = (
+                trainer.optimizer.defaults["lr"] * (1 + math.cos(math.pi * self.done / self.total)) / 2
+            )
+
+
+def build_trainer(experiment: Experiment, net: nn.Module, hooks: Sequence[Hook], seed: int) -> Trainer:
+    training = experiment.training
+    if training.schedule == "cosine":
+        hooks = [*hooks, _CosineSchedule(training.epochs)]
+    kind = (
+        torch.optim.Adam if training.optimizer == "adam" else functools.partial(torch.optim.SGD, momentum=0.9)
+    )
+    optimizer = functools.partial(kind, lr=training.learning_rate, fused=True)
+    return Trainer(
+        net,
+        hooks,
+        optimizer=optimizer,
+        batch_size=training.batch_size,
+        seed=seed,
+        gradient=training.gradient,
+        window=training.window or 1,
+    )

@@ -1,0 +1,81 @@
+"""The devices that an experiment's network is made of."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from devsim.analysis.firing_range import input_mapping
+from devsim.analysis.time_step import window_of, with_time_step
+from devsim.config.field import Field
+from devsim.experiment.document import Document, long_form
+from devsim.nn.cells import Cells
+from devsim.nn.synapses import UPDATES
+from devsim.physics.expression import evaluate
+from devsim.physics.model import SPIKE
+from devsim.physics.profile import Profile, read_profile
+from devsim.physics.spread import read_share
+
+
+@dataclass(frozen=True)
+class Hardware:
+    neurons: Profile  # with its time step and input scale
+    chosen: tuple[str, ...]  # the settings that devsim filled in
+    synapses: Profile | None
+    update: str
+
+    def ideal(self) -> Hardware:
+        """Return it with identical, noiseless neurons and plain weights."""
+        return replace(self, neurons=replace(self.neurons, spread={}, threshold_noise=None), synapses=None)
+
+    def settings(self) -> dict[str, Any] | None:
+        return {"profile": self.synapses.to_dict(), "update": self.update} if self.synapses else None
+
+    def surrogate_scale(self) -> float | None:
+        """A device that is biased to just below a narrow window moves little, and needs a surrogate to match."""
+        profile, window = self.neurons, window_of(self.neurons)
+        if not window or (share := abs((profile.input_scale or 0) / window.onset)) >= 1:
+            return None
+        resting = evaluate(profile.model.at_rest(profile.model.spike_margin()), profile.parameters)
+        return float(f"{abs(resting) * share:.3g}")
+
+
+def read_hardware(document: Document) -> Hardware:
+    given = document.settings.get
+    profile = _with_spread(document.profile(), given("spread"))
+    if SPIKE not in profile.model.events:
+        raise given("profile").error(
+            f"model {profile.model.name!r} never fires. Name a neuron; synapses have their own key."
+        )
+    with given("profile").blame():
+        stepped = with_time_step(profile)
+        scale, offset = input_mapping(stepped)
+    neurons = stepped.replace(input_scale=scale, input_offset=offset)
+    chosen = [
+        n
+        for n in ("dt", "substeps", "input_scale", "input_offset")
+        if getattr(profile, n) != getattr(neurons, n)
+    ]
+
+    section = long_form(given("synapses"))
+    update, synapses = section.get("update", UPDATES[0]).choice(UPDATES), None
+    if section.value is not None:
+        changes = {key: entry for key, entry in section.mapping().items() if key not in ("profile", "update")}
+        synapses = read_profile(section.get("profile", "reram_synapse")).changed(
+            replace(section, value=changes)
+        )
+        with section.blame():
+            Cells(synapses, (1,), seed=0)
+    return Hardware(neurons, tuple(chosen), synapses, update)
+
+
+def _with_spread(profile: Profile, section: Field) -> Profile:
+    """A lone share goes to every parameter for which the model has no default."""
+    specs = profile.model.parameters
+    if isinstance(section.value, dict | None):
+        shares = {name: read_share(entry) for name, entry in section.mapping(specs).items()}
+    else:
+        shares = {name: read_share(section) for name, spec in specs.items() if spec.default is None}
+    return replace(
+        profile, spread={name: share for name, share in {**profile.spread, **shares}.items() if share}
+    )

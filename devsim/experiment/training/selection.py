@@ -1,0 +1,88 @@
+"""Train every method of an experiment with every seed, and score the outcome."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from devsim.analysis.stability import coarse_step_advice
+from devsim.errors import DevsimError
+from devsim.experiment.training.accurate_check import accurate_check
+from devsim.experiment.training.process_group import ProcessGroup
+from devsim.experiment.training.scores import summary, validation_score
+from devsim.experiment.training.settings import Experiment
+from devsim.experiment.training.trials import Trial, TrialRunner
+
+_NOTABLE = 0.02  # a difference in accuracy
+
+
+@dataclass(frozen=True)
+class Outcome:
+    candidates: dict[str, list[Trial]]  # by method: each strength with the first seed
+    chosen: dict[str, list[Trial]]  # by method: the best strength with each seed
+
+    @property
+    def best(self) -> Trial:
+        """Joint training is a bound, and no way to learn continually."""
+        firsts = [trials[0] for trials in self.chosen.values()]
+        return max(firsts, key=lambda trial: (trial.method != "joint", validation_score(trial)))
+
+
+def total_epochs(experiment: Experiment) -> int:
+    trials = sum(max(len(m.strengths), 1) + len(experiment.seeds) - 1 for m in experiment.methods.values())
+    return trials * experiment.tasks.count * experiment.training.epochs
+
+
+def train(runner: TrialRunner, group: ProcessGroup) -> Outcome:
+    """The strength is chosen on the first seed's validation samples; the test samples have no say."""
+    methods, (first_seed, *other_seeds) = runner.experiment.methods, runner.experiment.seeds
+    planned = [
+        Trial(name, strength, first_seed) for name, m in methods.items() for strength in m.strengths or [None]
+    ]
+    candidates = runner.complete(planned, group)
+    best = {name: max(trials, key=validation_score) for name, trials in candidates.items()}
+    repeats = runner.complete(
+        [Trial(name, best[name].strength, seed) for name in methods for seed in other_seeds], group
+    )
+    return Outcome(candidates, {name: [best[name], *repeats.get(name, [])] for name in methods})
+
+
+def results_of(runner: TrialRunner, outcome: Outcome) -> dict[str, Any]:
+    experiment, profile = runner.experiment, runner.experiment.hardware.neurons
+    warnings = [coarse_step_advice(profile, profile.parameters)]
+    if profile.provenance.get("verdict") == "poor":
+        warnings.append(
+            f"The profile {profile.name!r} comes from a poor fit, so the network is only roughly of that device."
+        )
+    for name, method in experiment.methods.items():
+        best, tried = outcome.chosen[name][0].strength, method.strengths
+        if len(tried) > 1 and best in (min(tried), max(tried)):
+            warnings.append(
+                f"The best {name} strength, {best:g}, is at the end of those tried. Try beyond it."
+            )
+    check: dict[str, Any] | None = None
+    if experiment.check:
+        trainer = runner.trained(outcome.best)
+        try:
+            check = {"trial": outcome.best.name} | accurate_check(
+                trainer, runner.tasks, experiment.check, experiment.network.steps
+            )
+        except DevsimError as error:
+            warnings.append(
+                f"The accurate solver could not run the network, so there is no energy either: {error}"
+            )
+    fixed, solved, samples = (
+        check["accuracy"][key] if check else 1 for key in ("fixed_step", "accurate", "samples")
+    )
+    if fixed - solved > max(_NOTABLE, 4 / samples):
+        warnings.append(
+            f"Solved accurately, the circuit answers {solved:.1%} correctly where the fixed step answers "
+            f"{fixed:.1%}. Train with more substeps."
+        )
+    return {
+        "setting": experiment.tasks.setting if experiment.tasks.count > 1 else None,
+        "methods": {name: summary(trials) for name, trials in outcome.chosen.items()},
+        "step": {name: getattr(profile, name) for name in ("dt", "substeps", "input_scale", "input_offset")},
+        "check": check,
+        "warnings": [warning for warning in warnings if warning],
+    }

@@ -1,0 +1,1 @@
+"""Write devices and networks for other tools. SPICE needs no torch."""

@@ -1,0 +1,1 @@
+"""What is read off a measurement before any fit: loops, cycles and noise."""

@@ -1,0 +1,179 @@
+"""Fit a profile to measurements."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from devsim.analysis.relaxation import oscillator_of
+from devsim.config.field import Field
+from devsim.errors import warn_once
+from devsim.fitting.bias_point import propose_bias, width
+from devsim.fitting.file_summary import file_summary
+from devsim.fitting.fitted_profile import consistent, fitted_profile
+from devsim.fitting.objectives.objective import widening
+from devsim.fitting.parameter_space import LOAD, ParameterSpace
+from devsim.fitting.problem import MAX_STEPS, FitProblem, read_problem
+from devsim.fitting.requirements import Requirements
+from devsim.fitting.result import Fit
+from devsim.fitting.search import WeightedResiduals, search
+from devsim.fitting.uncertainty import assess
+from devsim.fitting.verdict import judge
+from devsim.physics.profile import Profile, ProfileLike, load_profile
+
+_MAX_CYCLES = 200  # fitted one by one
+
+
+def fit(
+    profile: ProfileLike,
+    data: Any,
+    free: str | Sequence[str] | None = None,
+    *,
+    drive: Any = None,
+    parameters: Mapping[str, Any] | None = None,
+    bounds: Mapping[str, Any] | None = None,
+    hold_out: Any = None,
+    columns: str | Mapping[str, Any] | None = None,
+    drop_missing: bool = False,
+    max_steps: int = MAX_STEPS,
+) -> Fit:
+    """Fit the profile's model to `data`: a file, a DataFrame, a mapping with a "file" and its own options, or a list.
+
+    `free` names the parameters to fit; by default all that the data bears on, except those that have a
+    default in the model or are set in `parameters`. `bounds` maps names to (low, high).
+    `hold_out` is data like `data`, which is predicted and not fitted.
+    """
+    settings = {"data": data, "free": free, "drive": drive, "parameters": parameters, "bounds": bounds}
+    settings |= {
+        "hold_out": hold_out,
+        "columns": columns,
+        "drop_missing": drop_missing,
+        "max_steps": max_steps,
+    }
+    return fit_from(load_profile(profile), Field.of(settings, "fit"))
+
+
+@np.errstate(all="ignore")
+def fit_from(profile: Profile, settings: Field) -> Fit:
+    """`fit`, for arguments that know their place in a file."""
+    problem = read_problem(profile, settings)
+    model, objectives = problem.profile.model, problem.objectives
+    bearing = {name for each in objectives for name in each.parameters()}
+    idle = set(model.parameters) - bearing - set(problem.limits) - set(problem.fixed)
+    required = Requirements(model, problem.limits, ignored=idle)
+    start = {**problem.profile.parameters, **problem.counted}
+    with settings.blame():
+        optimum = search(
+            objectives, ParameterSpace(model, start, problem.limits).at(start), required, problem.max_steps
+        )
+    space = optimum.space
+    spread, least_errors = _between_cycles(problem, space, required)
+    found = assess(objectives, space, least_errors)
+
+    verdicts = [judge(each, space.start) for each in (*objectives, *problem.held_out)]
+    causes = [f"{v.objective.data.name}: {cause}" for v in verdicts[: len(objectives)] for cause in v.causes]
+    causes += [
+        f"The data pulls against the model's requirement {text}." for text in required.pressed(space.start)
+    ]
+    if not optimum.converged:
+        causes.append(
+            f"The search for {', '.join(space.names)} stopped at its limit of {problem.max_steps} steps, short of "
+            "the best values. Raise max_steps, or start nearer."
+        )
+    warnings = [
+        f"{each.data.name}: {text}"
+        for each in (*objectives, *problem.held_out)
+        for text in each.data.warnings
+    ]
+    warnings += found.warnings
+    warnings += [
+        f"{v.objective.data.name} is predicted poorly. {v.causes[0]}"
+        for v in verdicts[len(objectives) :]
+        if v.causes
+    ]
+
+    values = consistent(problem, space.start | _common_bench(problem), idle)
+    origins = _origins(problem, values, found.undetermined)
+    if leaned_on := [n for n in bearing if origins[n] == "inherited" and model.parameters[n].default is None]:
+        warnings.append(
+            f"The fit rests on inherited values of {', '.join(sorted(leaned_on))}. Check them, or free them."
+        )
+    proposal = None
+    if (oscillator := oscillator_of(model)) and any(each.kind == "iv" for each in objectives):
+        proposal = propose_bias(oscillator, values, keep_load=origins.get(LOAD) != "inherited")
+        if proposal is None:
+            warnings.append(
+                "With these values the device oscillates at no load: its hold current is below its threshold current."
+            )
+        elif origins.get(LOAD) == "inherited" and width(oscillator, values) < 1.1:
+            values[LOAD], origins[LOAD] = proposal[LOAD], "proposed"
+    verdict = "poor" if causes else "good"
+    files = [file_summary(v, k >= len(objectives), objectives) for k, v in enumerate(verdicts)]
+    benches = [
+        {key: file[key] for key in ("name", "kind", "drive", "bench") if file[key]}
+        for file in files[: len(objectives)]
+    ]
+    about = {"verdict": verdict, "causes": causes, "bench": benches}
+    for warning in (*warnings, *(f"The fit is poor. {cause}" for cause in causes[:3])):
+        warn_once(warning, key=(warning, *values.values()))
+    return Fit(
+        verdict=verdict,
+        causes=causes,
+        parameters=found.estimates,
+        undetermined=found.undetermined,
+        on_bound=found.on_bound,
+        warnings=warnings + causes,
+        profile=fitted_profile(problem, values, origins, spread, about),
+        correlations=found.correlations,
+        spread=spread,
+        proposal=proposal,
+        files=files,
+        _verdicts=verdicts,
+    )
+
+
+def _between_cycles(
+    problem: FitProblem, space: ParameterSpace, required: Requirements
+) -> tuple[dict[str, float], dict[str, float]]:
+    """Fit each cycle alone. Return the parameters' spread as shares, and the standard errors of their means."""
+    cycles = [cycle for each in problem.objectives for cycle in each.cycles()][:_MAX_CYCLES]
+    found: dict[str, list[float]] = {}
+    for cycle in cycles if len(cycles) > 2 else ():
+        limits = {name: limit for name, limit in space.limits.items() if name in cycle.parameters()}
+        if limits:
+            residuals_at = required.added_to(WeightedResiduals([cycle], space.start), 1e4)
+            values = ParameterSpace(space.model, space.start, limits).minimise(residuals_at, 0.02, 30)[0]
+            for name in limits:
+                found.setdefault(name, []).append(values[name])
+    deviations = {name: float(np.std(values, ddof=1)) for name, values in found.items() if len(values) > 2}
+    shares = {name: deviation / abs(space.start[name] or np.inf) for name, deviation in deviations.items()}
+    errors = {
+        name: d / np.sqrt(len(found[name])) * widening(len(found[name]) - 1) for name, d in deviations.items()
+    }
+    return {name: float(f"{share:.3g}") for name, share in shares.items() if 1e-4 < share <= 1}, errors
+
+
+def _common_bench(problem: FitProblem) -> dict[str, float]:
+    """Where every file has its own value of a parameter, the profile gets the first file's."""
+    first, *others = (each.data.bench for each in problem.objectives)
+    return {name: value for name, value in first.items() if all(name in bench for bench in others)}
+
+
+def _origins(problem: FitProblem, values: Mapping[str, float], undetermined: list[str]) -> dict[str, str]:
+    old, origins = problem.profile, {}
+    for name, value in values.items():
+        if name in problem.limits:
+            origins[name] = "undetermined" if name in undetermined else "fitted"
+        elif name in problem.fixed or name in _common_bench(problem):
+            origins[name] = "set"
+        elif name in problem.counted:
+            origins[name] = "counted"
+        elif value == old.model.parameters[name].default:
+            origins[name] = "default"
+        else:
+            origins[name] = (
+                "inherited" if value == old.parameters[name] else "inherited, and scaled to suit the rest"
+            )
+    return origins

@@ -1,0 +1,1 @@
+"""Each kind of measurement, set beside what the model gives for it."""

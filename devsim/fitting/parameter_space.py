@@ -1,0 +1,109 @@
+"""The free parameters as the optimiser sees them: all of size 1, and the positive ones as logarithms."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+import lmfit
+import numpy as np
+
+from devsim.fitting.objectives.objective import Values
+from devsim.physics.model import Model
+
+Residuals = Callable[[Values], np.ndarray]
+LOAD = "R_s"
+_WIDEST = 14.0  # e-folds from the start
+
+
+@dataclass(frozen=True)
+class ParameterSpace:
+    """The point of all ones stands for `start`."""
+
+    model: Model
+    start: dict[str, float]  # of every parameter
+    limits: Mapping[str, tuple[float, float]]  # of the free ones, in SI
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.limits)
+
+    def at(self, values: Values) -> ParameterSpace:
+        inside = {name: float(np.clip(values[name], *limits)) for name, limits in self.limits.items()}
+        return replace(self, start={**values, **inside})
+
+    def is_logarithmic(self, name: str) -> bool:
+        bounds = self.model.parameters[name].bounds
+        positive = bounds.get("above", -1) >= 0 or bounds.get("at_least", 0) > 0 or self.limits[name][0] > 0
+        return positive and self.start[name] > 0
+
+    def scale(self, name: str) -> float:
+        """Return what counts as a large change of a parameter that is not logarithmic."""
+        unit, width = self.model.parameters[name].unit, np.ptp(self.limits[name])
+        peers = [
+            abs(value)
+            for other, value in self.start.items()
+            if value and self.model.parameters[other].unit == unit
+        ]
+        inverse = [
+            1 / self.start[o]
+            for o, p in self.model.parameters.items()
+            if (unit, p.unit) == ("S", "ohm") and self.start[o]
+        ]
+        return float(min(max(abs(self.start[name]), 0.1 * min(peers or inverse or [10.0])), width))
+
+    def value(self, name: str, x: float) -> float:
+        if self.is_logarithmic(name):
+            return self.start[name] * float(np.exp(min(x - 1, 600)))
+        return self.start[name] + self.scale(name) * (x - 1)
+
+    def values(self, point: np.ndarray) -> dict[str, float]:
+        return self.start | {name: self.value(name, x) for name, x in zip(self.limits, point, strict=True)}
+
+    def _range(self, name: str) -> np.ndarray:
+        limits = np.array(self.limits[name])
+        if self.is_logarithmic(name):
+            return 1 + np.clip(np.log(np.maximum(limits, 1e-300) / self.start[name]), -_WIDEST, _WIDEST)
+        return 1 + (limits - self.start[name]) / self.scale(name)
+
+    def jacobian(self, residuals: Residuals, point: np.ndarray, central: bool = False) -> np.ndarray:
+        step, here, columns = 5e-4 if central else 2e-5, residuals(self.values(point)), []
+        for move in np.eye(len(point)) * step:
+            ahead = (residuals(self.values(point + move)) - here) / step
+            usable = np.isfinite(ahead).all()
+            behind = (here - residuals(self.values(point - move))) / step if central or not usable else ahead
+            sides = [side for side in (ahead, behind) if np.isfinite(side).all()]
+            columns.append(np.mean(sides, 0) if sides else np.zeros_like(here))
+        return np.array(columns).T
+
+    def minimise(self, residuals: Residuals, tether: float, max_steps: int) -> tuple[dict[str, float], bool]:
+        """Return the best values, and whether the search ended by itself.
+
+        A faint pull of strength `tether` keeps what the data leaves open near its start, and most of all the load.
+        """
+        pull = tether * np.array([30.0 if name == LOAD else 1.0 for name in self.limits])
+        parameters, best = lmfit.Parameters(), [np.inf, np.ones(len(pull))]
+        for k, name in enumerate(self.limits):
+            parameters.add(f"x{k}", 1.0, True, *self._range(name))
+
+        def point_of(trial: lmfit.Parameters) -> np.ndarray:
+            return np.array([parameter.value for parameter in trial.values()])
+
+        def objective(trial: lmfit.Parameters) -> np.ndarray:
+            point = point_of(trial)
+            found = np.append(residuals(self.values(point)), pull * np.arcsinh(point - 1))
+            if (cost := found @ found) < best[0]:
+                best[:] = cost, point
+            return found if np.isfinite(cost) else np.full(len(found), np.nan)
+
+        def jacobian(trial: lmfit.Parameters) -> np.ndarray:
+            point = point_of(trial)
+            return np.vstack([self.jacobian(residuals, point), np.diag(pull / np.hypot(point - 1, 1))])
+
+        if not np.isfinite(objective(parameters)).all():
+            return self.start, True
+        options = {"jac": jacobian, "ftol": 1e-8, "xtol": 1e-9, "gtol": None, "x_scale": 1.0}
+        result = lmfit.minimize(
+            objective, parameters, "least_squares", nan_policy="propagate", max_nfev=max_steps + 2, **options
+        )
+        return self.values(np.asarray(best[1])), not result.aborted

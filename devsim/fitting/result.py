@@ -1,0 +1,83 @@
+"""What a fit returns."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from devsim.errors import check_choice
+from devsim.fitting.uncertainty import Estimate
+from devsim.fitting.verdict import Verdict
+from devsim.physics.profile import Profile
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """All in SI. `fit[name]` is a free parameter's `.value`, with its 95 % interval from `.low` to `.high`."""
+
+    verdict: str  # "good" or "poor"
+    causes: list[str]  # of a poor one
+    parameters: dict[str, Estimate]
+    undetermined: list[str]
+    on_bound: list[str]
+    warnings: list[str]
+    profile: Profile
+    correlations: dict[str, dict[str, float]] = field(repr=False)
+    spread: dict[str, float] = field(repr=False)  # from cycle to cycle, as a share of the value
+    proposal: dict[str, float] | None = field(repr=False)  # a load and a drive at which it would oscillate
+    files: list[dict[str, Any]] = field(repr=False)  # how each was read, and how well it is matched
+    _verdicts: list[Verdict] = field(repr=False)
+
+    def __getitem__(self, name: str) -> Estimate:
+        check_choice("fit[...]", name, self.parameters)
+        return self.parameters[name]
+
+    @property
+    def values(self) -> dict[str, float]:
+        return {name: estimate.value for name, estimate in self.parameters.items()}
+
+    @property
+    def intervals(self) -> dict[str, tuple[float, float]]:
+        return {name: (estimate.low, estimate.high) for name, estimate in self.parameters.items()}
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return each measured point beside the model's. `source` is a position in `files`."""
+        frames = [
+            pd.DataFrame(
+                {"source": k, "series": s.name, "x": s.x.values, "along": (s.along or s.x).values}
+            ).assign(measured=s.measured, model=s.model, counted=s.counted)
+            for k, verdict in enumerate(self._verdicts)
+            for s in (judged.series for judged in verdict.series)
+        ]
+        return pd.concat(frames, ignore_index=True)
+
+    def summary(self) -> dict[str, Any]:
+        """Return plain data; an interval that is open on one side has None there."""
+        origins = self.profile.provenance["parameters"]
+        names = (
+            "verdict",
+            "causes",
+            "undetermined",
+            "on_bound",
+            "warnings",
+            "correlations",
+            "spread",
+            "proposal",
+            "files",
+        )
+        found = {name: getattr(self, name) for name in names}
+        found["parameters"] = {name: vars(estimate) for name, estimate in self.parameters.items()}
+        found["inherited"] = [name for name, origin in origins.items() if origin.startswith("inherited")]
+        return _finite(found)
+
+
+def _finite(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {key: _finite(value) for key, value in data.items()}
+    if isinstance(data, list):
+        return [_finite(item) for item in data]
+    return (float(data) if math.isfinite(data) else None) if isinstance(data, float | np.floating) else data

@@ -1,0 +1,119 @@
+"""Intervals and correlations at a fit's optimum, and what the data leaves open."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from devsim.config.units import format_quantity
+from devsim.fitting.objectives.objective import Objective
+from devsim.fitting.parameter_space import LOAD, ParameterSpace
+from devsim.fitting.search import WeightedResiduals
+
+_Z = 1.959964
+_FLAT = 2e-6  # a direction this much less sensitive than the best is lost in the derivatives' own error
+_WIDEST = math.log(2)  # half of an interval that still counts as a result
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value in SI with its 95 % interval, which reaches to the parameter's limits if nothing narrows it."""
+
+    value: float
+    low: float
+    high: float
+    unit: str
+
+    def __str__(self) -> str:
+        value, low, high = (format_quantity(x, self.unit) for x in (self.value, self.low, self.high))
+        return f"{value} ({low} to {high})"
+
+
+@dataclass(frozen=True)
+class Uncertainty:
+    estimates: dict[str, Estimate]
+    correlations: dict[str, dict[str, float]]  # among the parameters that are determined
+    undetermined: list[str]
+    on_bound: list[str]
+    warnings: list[str]
+
+
+def assess(
+    objectives: Sequence[Objective], space: ParameterSpace, least_errors: dict[str, float]
+) -> Uncertainty:
+    """`least_errors` are standard errors, in SI, that the scatter between cycles sets."""
+    names, here = space.names, np.ones(len(space.names))
+    first = space.jacobian(WeightedResiduals(objectives, space.start), here, central=True)
+    left, strengths, _ = _decomposed(first)
+    leverage = (left[:, strengths > _FLAT * strengths[0]] ** 2).sum(1)
+    jacobian = space.jacobian(WeightedResiduals(objectives, space.start, leverage), here, central=True)
+    _, strengths, directions = _decomposed(jacobian)
+    seen, sizes = strengths > _FLAT * strengths[0], np.maximum(np.linalg.norm(jacobian, axis=0), 1e-100)
+    scaled = directions[seen] / strengths[seen, None] / sizes
+    covariance = scaled.T @ scaled
+    flat = 1 - (directions[seen] ** 2).sum(0) > 1e-7
+    errors = np.where(flat, np.inf, np.sqrt(np.diag(covariance)))
+
+    estimates, loose, on_bound, warnings = {}, [], [], []
+    for name, error in zip(names, errors, strict=True):
+        value, (lowest, highest), unit = (
+            space.start[name],
+            space.limits[name],
+            space.model.parameters[name].unit,
+        )
+        size = value if space.is_logarithmic(name) else space.scale(name)
+        half = _Z * max(error, least_errors.get(name, 0) / size)
+        ends = (space.value(name, 1 - half), space.value(name, 1 + half)) if half < 14 else (lowest, highest)
+        estimates[name] = Estimate(value, max(ends[0], lowest), min(ends[1], highest), unit)
+        for side, limit in (("lower", lowest), ("upper", highest)):
+            if abs(value - limit) < 1e-3 * size:
+                on_bound.append(name)
+                warnings.append(
+                    f"{name} ended on its {side} bound, {format_quantity(limit, unit)}, so that is no measured value. "
+                    "Widen the bound, or fix it with --set."
+                )
+        if half > _WIDEST and name not in on_bound and np.isfinite(error):
+            loose.append(name)
+    advice = " ".join(dict.fromkeys(each.advice for each in objectives if each.parameters() & set(loose)))
+    if loose:
+        warnings.append(f"The data hardly determines {', '.join(loose)}. {advice}")
+    warnings += _about_flat(objectives, space, flat, directions[seen], sizes)
+    open_names = [
+        name for name, is_flat in zip(names, flat, strict=True) if is_flat or name in loose + on_bound
+    ]
+    known = [k for k, name in enumerate(names) if name not in open_names]
+    correlations = {
+        names[a]: {names[b]: float(covariance[a, b] / errors[a] / errors[b]) for b in known} for a in known
+    }
+    return Uncertainty(estimates, correlations, open_names, on_bound, warnings)
+
+
+def _decomposed(jacobian: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    return np.linalg.svd(jacobian / np.maximum(np.linalg.norm(jacobian, axis=0), 1e-100), full_matrices=False)
+
+
+def _about_flat(
+    objectives: Sequence[Objective],
+    space: ParameterSpace,
+    flat: np.ndarray,
+    seen: np.ndarray,
+    sizes: np.ndarray,
+) -> list[str]:
+    names = np.array(space.names)
+    idle, tied = list(names[flat & (sizes < 1e-6)]), list(names[flat & (sizes >= 1e-6)])
+    warnings = [f"{', '.join(idle)}: no effect on this measurement. {objectives[0].advice}"] if idle else []
+    if not tied:
+        return warnings
+    units = {space.model.parameters[name].unit for name in tied}
+    if len(seen) == len(names) - len(idle) - 1 and units == {"ohm", "F"}:
+        example = f", as in --set {LOAD}=10kohm" if LOAD in tied else " with --set"
+        why = (
+            "only their products and ratios, since every R times k with every C over k gives the same voltage"
+        )
+        remedy = f"Give one known resistor{example}, or measure the current too."
+    else:
+        why, remedy = "only a combination of them", f"Fix one with --set. {objectives[0].advice}"
+    return [*warnings, f"The data cannot determine {', '.join(tied)}: it fixes {why}. {remedy}"]

@@ -1,0 +1,255 @@
+"""The physical values of a layer's neurons, and the kernel coefficients that follow from them."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from devsim.analysis.firing_range import input_mapping
+from devsim.analysis.stability import check_stable, coarse_step_advice, decay_rates
+from devsim.analysis.time_step import with_time_step
+from devsim.compiler import step as symbols
+from devsim.compiler.adjoint import plain
+from devsim.compiler.algebra import expand_extrema
+from devsim.compiler.program import Program, compile_program
+from devsim.config.field import Field
+from devsim.engine.reference import TorchFunction, torch_function
+from devsim.engine.scan import Engine
+from devsim.errors import DevsimError, check_choice, warn_once
+from devsim.nn.exact import ExactBuffers
+from devsim.nn.ranges import ranges_of
+from devsim.nn.surrogate import Surrogate
+from devsim.nn.values import Shape, chosen_seed, fits, read_value
+from devsim.physics.expression import TRUE, Node, apply, evaluate, substitute, symbol
+from devsim.physics.model import SPIKE
+from devsim.physics.profile import Profile
+from devsim.physics.spread import drawn_devices
+
+_DERIVED = ("_engine", "_is_valid")
+
+
+@functools.lru_cache(maxsize=256)
+def _engine_for(program: Program) -> Engine:
+    return Engine(program)
+
+
+class NeuronParameters(ExactBuffers):
+    """The state dict holds `value_<name>` (SI) for the values that were passed in, drawn or are learned,
+    and `shift_<name>` for what the optimiser has done to the learned ones.
+    """
+
+    seed: Tensor
+
+    def __init__(
+        self,
+        profile: Profile,
+        shape: Shape | None,
+        given: Mapping[str, Any],
+        learn: Sequence[str],
+        surrogate: Surrogate,
+        reset_grad: str,
+        seed: int | None,
+    ) -> None:
+        super().__init__()
+        model = profile.model
+        if SPIKE not in model.events:
+            raise DevsimError(f"Neurons: model {model.name!r} never fires. Give it an event named 'spike'.")
+        profile = with_time_step(profile)
+        assert profile.dt is not None
+        for where, names in (("parameters", given), ("learn", learn)):
+            for name in names:
+                check_choice(f"Neurons({where})", name, model.parameters)
+        self.profile, self.surrogate, self.reset_grad = profile, surrogate, reset_grad
+        self.dt = profile.dt
+        self.names = list(model.parameters)
+        self.learned = [name for name in self.names if name in learn]
+        self.ranges = ranges_of(model, self.learned, profile.parameters)
+
+        self.spread: dict[str, float] = {}
+        for name, parameter in model.parameters.items():
+            value = read_value(name, given.get(name, profile.parameters[name]), parameter, shape)
+            if profile.spread.get(name) and value.ndim == 0:
+                self.spread[name] = profile.spread[name]
+            self.register_buffer(f"value_{name}", value, persistent=name in (*given, *learn, *self.spread))
+        if any(profile.spread.values()):
+            self.register_buffer("seed", chosen_seed("Neurons", seed))
+        start = self.starting_values()
+        try:
+            self.shape = shape or tuple(torch.broadcast_shapes(*(value.shape for value in start.values())))
+        except RuntimeError:
+            shapes = {name: list(value.shape) for name, value in start.items() if value.ndim}
+            raise DevsimError(
+                f"Neurons(parameters): got shapes {shapes}. Give one value for each neuron."
+            ) from None
+        for name in self.learned:
+            self.register_parameter(f"shift_{name}", nn.Parameter(torch.zeros(shape or start[name].shape)))
+
+        self.input_scale, self.input_offset = input_mapping(profile)
+        self.settings = {
+            symbols.STEP: profile.dt / profile.substeps,
+            symbols.INPUT_SCALE: self.input_scale,
+            symbols.INPUT_OFFSET: self.input_offset,
+            symbols.NOISE: profile.threshold_noise or 0.0,
+            symbols.SHARPNESS: surrogate.alpha,
+            symbols.WIDTH: self._surrogate_width(),
+        }
+        self._build()
+        self.register_buffer("fixed_coefficients", None, persistent=False)
+        self._refresh()
+        if advice := coarse_step_advice(profile, _as_numpy(start)):
+            warn_once(advice)
+        if self.spread and self.shape:
+            self.draw(self.shape)
+
+    @property
+    def awaits_draw(self) -> bool:
+        """Without a shape, the first input says how many neurons to draw."""
+        return any(getattr(self, f"value_{name}").ndim == 0 for name in self.spread)
+
+    @torch.compiler.disable
+    @torch.inference_mode(False)
+    def draw(self, shape: Shape) -> None:
+        """Give each neuron its own values, from the profile's spread."""
+        nominal = _as_numpy(self.starting_values())
+        for name, values in drawn_devices(
+            self.profile.model, nominal, self.spread, int(self.seed), shape
+        ).items():
+            setattr(self, f"value_{name}", torch.tensor(values, device=self.seed.device))
+        self.shape = tuple(shape)
+        self._refresh()
+
+    def _surrogate_width(self) -> float:
+        if self.surrogate.scale is None:
+            return 0.0
+        scale = Field.of(self.surrogate.scale, type(self.surrogate).__name__, "scale")
+        return scale.quantity(self.profile.model.spike_unit, positive=True)
+
+    def _build(self) -> None:
+        profile = self.profile
+        shape = self.surrogate.shape()
+        if self.reset_grad == "smooth" and shape.step is None:
+            raise DevsimError(
+                "Neurons: reset_grad='smooth' needs the surrogate's step. Pass Custom(step=...)."
+            )
+        self._engine = _engine_for(
+            compile_program(
+                profile.model,
+                profile.integrator,
+                profile.substeps,
+                shape,
+                self.reset_grad,
+                bool(profile.threshold_noise),
+            )
+        )
+        self._is_valid = self._validity() if self.learned else None
+
+    def _validity(self) -> TorchFunction:
+        """Return the test for what the ranges cannot promise: compound requirements, and a stable step."""
+        model = self.profile.model
+        conditions = [model.inline(requirement) for requirement in model.requirements]
+        if self.profile.integrator == "euler":
+            conditions += [apply("le", rate * self.settings[symbols.STEP], 2) for rate in decay_rates(model)]
+        names = {name: symbol(f"p{i}") for i, name in enumerate(self.names)}
+        whole = substitute(functools.reduce(Node.__and__, conditions, TRUE), names)
+        return torch_function(
+            tuple(node.value for node in names.values()), tuple(plain(expand_extrema([whole], ())))
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name not in _DERIVED}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._build()
+
+    @property
+    def engine(self) -> Engine:
+        return self._engine
+
+    def starting_values(self) -> dict[str, Tensor]:
+        return {name: getattr(self, f"value_{name}") for name in self.names}
+
+    def values(self) -> dict[str, Tensor]:
+        """Return every parameter as it is now, in SI and float64."""
+        start = self.starting_values()
+        now = dict(start)
+        for name in self.learned:
+            shift = getattr(self, f"shift_{name}")
+            now[name] = self.ranges[name].move(name, shift.to(start[name].device).double(), start, now)
+        return now
+
+    def coefficients(self) -> Tensor:
+        if self._is_valid is None:
+            return self.fixed_coefficients
+        values = self.values()
+        coefficients = self._coefficients_of(values)
+        [valid] = self._is_valid(coefficients, *[value.detach() for value in values.values()])
+        if (
+            coefficients.device.type != "cpu"
+            or torch._C._are_functorch_transforms_active()
+            or torch.compiler.is_compiling()
+        ):
+            # Raising would wait for the device, so the spikes become NaN instead.
+            return torch.where(valid.all(), coefficients, torch.nan)
+        if not valid.all():
+            self._check(values, "Neurons, as learned")
+        return coefficients
+
+    def _coefficients_of(self, values: Mapping[str, Tensor]) -> Tensor:
+        like = self.fixed_coefficients
+        inputs = self._engine.program.inputs
+        arguments = [
+            values[name] if name in values else like.new_full((), self.settings[name]) for name in inputs
+        ]
+        return self._engine.coefficients(arguments, like)
+
+    def _check(self, values: Mapping[str, Tensor], where: str) -> None:
+        model, arrays = self.profile.model, _as_numpy(values)
+        for name, parameter in model.parameters.items():
+            with Field(None, where, name).blame():
+                parameter.check(arrays[name])
+        with Field(None, where).blame():
+            model.check_requirements(arrays)
+        try:
+            check_stable(self.profile, arrays)
+        except DevsimError as error:
+            raise DevsimError(f"{where}: {error}") from None
+
+    def _refresh(self) -> None:
+        start = self.starting_values()
+        self._check(start, "Neurons")
+        resting = evaluate(self.profile.model.at_rest(self.profile.model.spike_margin()), _as_numpy(start))
+        if not self.settings[symbols.WIDTH] and not np.all(resting):
+            raise DevsimError(
+                "Neurons: at rest the neuron sits on its threshold. Give the surrogate a scale=."
+            )
+        for name, limits in self.ranges.items():
+            if any(
+                edge is not None and (edge == start[name]).any() for edge in limits.edges(start, start[name])
+            ):
+                raise DevsimError(
+                    f"Neurons(learn): {name} starts on its bound and could not move. Start it inside."
+                )
+        self.fixed_coefficients: Tensor = next(iter(start.values()), torch.zeros((), dtype=torch.float64))
+        self.fixed_coefficients = self._coefficients_of(start)
+
+    def _load_from_state_dict(self, source: dict[str, Any], prefix: str, *arguments: Any) -> None:
+        stored = {name: source[key] for name in self.names if (key := f"{prefix}value_{name}") in source}
+        if self.awaits_draw:
+            self.shape = tuple(torch.broadcast_shapes(*(value.shape for value in stored.values())))
+        for name, value in stored.items():
+            # The layer takes on stored values even if it was built without them.
+            if fits(value.shape, self.shape):
+                self.register_buffer(f"value_{name}", self.fixed_coefficients.new_empty(value.shape))
+        super()._load_from_state_dict(source, prefix, *arguments)
+        if stored:
+            self._refresh()
+
+
+def _as_numpy(values: Mapping[str, Tensor]) -> dict[str, Any]:
+    return {name: value.detach().cpu().numpy() for name, value in values.items()}

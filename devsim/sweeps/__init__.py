@@ -1,0 +1,1 @@
+"""Many devices: grids of values, and one resumable map over threads, a cluster or the GPU."""

@@ -1,0 +1,118 @@
+"""What a sweep is to do: its points, numbered so that any stretch of them can be made on its own."""
+
+from __future__ import annotations
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from devsim.analysis.simulate import read_tolerance
+from devsim.config.field import Field
+from devsim.config.ranges import MAX_POINTS, read_values
+from devsim.physics.profile import Profile
+from devsim.physics.spread import deviates, read_share, scattered
+from devsim.solver.drive import UNIT_DRIVE, Drive, read_drive
+
+TOLERANCE = 1e-6
+
+
+@dataclass(frozen=True)
+class SweepGrid:
+    """Values are in SI. A point's drive is `waveform` times the value named `gain`."""
+
+    profile: Profile
+    nominal: dict[str, float]  # the parameters and the gain
+    units: dict[str, str]
+    axes: dict[str, np.ndarray]
+    waveform: Drive
+    gain: str  # "drive" for a constant, "drive_factor" for any other form
+    duration: float
+    tolerance: float
+    samples: int  # devices drawn at each grid point; 0 for the nominal one
+    spread: dict[str, float]
+    seed: int
+    backend: str
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (*map(len, self.axes.values()), max(self.samples, 1))
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @functools.cached_property
+    def _deviates(self) -> dict[str, np.ndarray]:
+        return {name: deviates(name, self.seed, self.samples) for name in self.spread}
+
+    def parts(self) -> list[range]:
+        length = 1 << 18 if self.backend == "gpu" else min(4096, math.ceil(self.size / 48))
+        return [range(start, min(start + length, self.size)) for start in range(0, self.size, length)]
+
+    def coordinates(self, points: np.ndarray) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        """Return each axis's value at these points, and their sample numbers."""
+        *places, sample = np.unravel_index(points, self.shape)
+        return {name: axis[at] for (name, axis), at in zip(self.axes.items(), places, strict=True)}, sample
+
+    def values(self, points: np.ndarray) -> dict[str, Any]:
+        """Return the parameters and the gain at these points; a number where all are alike."""
+        on_grid, sample = self.coordinates(points)
+        values: dict[str, Any] = self.nominal | on_grid
+        for name, share in self.spread.items():
+            values[name] = scattered(values[name], share, self._deviates[name][sample])
+        values[self.gain] = np.broadcast_to(values[self.gain], points.shape)
+        return values
+
+
+def read_grid(profile: Profile, settings: Field) -> SweepGrid:
+    model, given = profile.model, settings.get
+    duration = given("duration").quantity("s", positive=True)
+    waveform, gain, level = UNIT_DRIVE, "drive", math.nan
+    if "drive" in given("vary").mapping():
+        if given("drive").value is not None:
+            raise given("drive").error("it is also varied. Keep one; to scale a waveform, vary drive_factor.")
+    elif given("drive").value is None:
+        raise given("drive").error("it is missing. Give a drive, such as 5V, or vary it.")
+    elif (source := read_drive(given("drive"), model.input_unit, duration)).is_constant:
+        level = source.at(0)
+    else:
+        waveform, gain, level = source, "drive_factor", 1.0
+    if gain in model.parameters:
+        raise settings.error(
+            f"the model has a parameter named {gain!r}, as sweeps name the drive. Rename it."
+        )
+    units = {name: parameter.unit for name, parameter in model.parameters.items()}
+    units[gain] = model.input_unit if gain == "drive" else "1"
+    axes = {name: read_values(entry, units[name]) for name, entry in given("vary").mapping(units).items()}
+
+    added = {name: read_share(entry) for name, entry in given("spread").mapping(units).items()}
+    samples = 0 if given("samples").value is None else given("samples").integer(most=MAX_POINTS)
+    spread = {name: share for name, share in {**profile.spread, **added}.items() if share and samples}
+    if added and not samples:
+        raise given("samples").error(
+            "a spread needs the number of devices to draw. Give samples, such as 1000."
+        )
+    if samples and not (added or profile.spread):
+        raise given("samples").error("the profile has no spread to draw from. Give one, such as V_th=5%.")
+    if not axes and not samples:
+        raise given("vary").error("nothing is varied. Write such as drive=2V:12V:100, or give samples.")
+    grid = SweepGrid(
+        profile=profile,
+        nominal={**profile.parameters, gain: level},
+        units=units,
+        axes=axes,
+        waveform=waveform,
+        gain=gain,
+        duration=duration,
+        tolerance=read_tolerance(given("tolerance", TOLERANCE)),
+        samples=samples,
+        spread=spread,
+        seed=given("seed", 0).integer(least=0),
+        backend=given("backend", "cpu").choice(("cpu", "gpu")),
+    )
+    if grid.size > MAX_POINTS:
+        raise given("vary").error(f"that makes {grid.size:,} points. Write {MAX_POINTS:,} at most.")
+    return grid

@@ -1,0 +1,91 @@
+"""A sweep's results as a table, with its counts and warnings."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from devsim.analysis.regime import DOUBTS, FAILED, INVALID, OSCILLATING, REGIMES
+from devsim.errors import warn_once
+from devsim.sweeps import fixed_step
+from devsim.sweeps.grid import SweepGrid
+from devsim.sweeps.points import FIGURES, RESULT, notes, seeks_window, solve_points
+
+_CHECKED_POINTS = 64  # of a fixed-step sweep, against the accurate solver
+
+
+def column_of(name: str) -> str:
+    """Keep a parameter apart from a result of the same name."""
+    return f"parameter.{name}" if name in (*(RESULT.names or ()), "sample") else name
+
+
+def tabulate(grid: SweepGrid, results: np.ndarray) -> pd.DataFrame:
+    points, model = np.arange(grid.size), grid.profile.model
+    on_grid, sample = grid.coordinates(points)
+    columns: dict[str, Any] = {column_of(name): values for name, values in on_grid.items()}
+    units = {column_of(name): grid.units[name] for name in grid.axes}
+    drawn = {name: f"{name}.drawn" if name in grid.axes else column_of(name) for name in grid.spread}
+    if grid.samples:
+        values = grid.values(points)
+        columns |= {"sample": sample} | {column: values[name] for name, column in drawn.items()}
+        units |= {column: grid.units[name] for name, column in drawn.items()}
+    columns["regime"] = pd.Series(REGIMES).take(results["regime"]).array
+    columns |= {name: results[name] for name in (*FIGURES, "spike_count")}
+    if seeks_window(grid):
+        columns["can_oscillate"] = results["can_oscillate"]
+    columns["note"] = pd.Categorical.from_codes(results["note"], notes(model)).remove_unused_categories()
+    table = pd.DataFrame(columns)
+    units |= {"frequency": "Hz", "amplitude": model.amplitude_unit, "energy_per_spike": "J"}
+    layout = {"axes": [column_of(name) for name in grid.axes], "drawn": list(drawn.values())}
+    table.attrs = {"units": units, "summary": layout | _summary(grid, results)}
+    for warning in table.attrs["summary"]["warnings"]:
+        warn_once(warning, key=(warning, grid.profile, grid.duration))
+    return table
+
+
+def _summary(grid: SweepGrid, results: np.ndarray) -> dict[str, Any]:
+    regime, texts = results["regime"], notes(grid.profile.model)
+    summary: dict[str, Any] = {
+        "points": grid.size,
+        "regimes": dict(zip(REGIMES, np.bincount(regime, minlength=len(REGIMES)).tolist(), strict=True)),
+    }
+    warnings = [
+        f"{count:,} of {grid.size:,} points{' are in doubt' * (code < len(DOUBTS))}. {texts[code]}"
+        for code, count in enumerate(np.bincount(results["note"]))
+        if code and count
+    ]
+    if (frequency := results["frequency"][regime == OSCILLATING]).size:
+        summary["frequency"] = {"min": frequency.min().item(), "max": frequency.max().item()}
+    if grid.samples:
+        # A device stays the same one at every drive.
+        drives = tuple(i for i, name in enumerate(grid.axes) if name == grid.gain)
+        invalid = (regime == INVALID).reshape(grid.shape).all(drives)
+        summary |= {"devices": invalid.size, "invalid_devices": int(invalid.sum())}
+        if seeks_window(grid):
+            able = (results["can_oscillate"] | (regime == FAILED)).reshape(grid.shape).any(drives)
+            summary["never_oscillating_devices"] = int((~able & ~invalid).sum())
+    if grid.backend == "gpu":
+        summary["fixed_step"] = check = _against_accurate(grid, results)
+        if check["frequency_error"] > 0.01 or check["other_regime"]:
+            warnings.append(
+                f"Of {check['points']} points solved again accurately, {check['other_regime']} have another regime, "
+                f"and the frequency is off by up to {check['frequency_error']:.1%}. Write a shorter dt."
+            )
+    return summary | {"warnings": warnings}
+
+
+def _against_accurate(grid: SweepGrid, results: np.ndarray) -> dict[str, Any]:
+    chosen = np.random.default_rng(0).choice(grid.size, min(grid.size, _CHECKED_POINTS), replace=False)
+    accurate = replace(grid, backend="cpu")
+    truth = np.concatenate([solve_points(accurate, range(point, point + 1)) for point in chosen])
+    both = (truth["regime"] == OSCILLATING) & (results["regime"][chosen] == OSCILLATING)
+    errors = results["frequency"][chosen][both] / truth["frequency"][both] - 1
+    return {
+        "step": fixed_step.step_of(grid.profile, grid.duration),
+        "points": len(chosen),
+        "frequency_error": float(np.abs(errors).max(initial=0)),
+        "other_regime": int((truth["regime"] != results["regime"][chosen]).sum()),
+    }

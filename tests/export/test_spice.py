@@ -1,0 +1,95 @@
+import json
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import devsim
+from devsim.export.spice_bench import spice_netlist
+
+needs_ngspice = pytest.mark.skipif(not shutil.which("ngspice"), reason="ngspice is not installed")
+
+
+def ngspice(path):
+    return subprocess.run(
+        ["ngspice", "-b", str(path)], capture_output=True, text=True, timeout=120, check=True
+    ).stdout
+
+
+@needs_ngspice
+@pytest.mark.parametrize(
+    ("arguments", "frequency"),
+    [
+        ("vo2_rc --drive 1V --duration 100us", 1 / 7.2457001e-06),
+        ("vo2_rc --drive 5V --duration 10us", 1 / 7.8461201e-07),
+        ("vo2_switch --drive 5V --duration 400us", 30200.253),
+        ("vo2_switch --drive 6.1V --duration 400us", 33445.27),
+        (
+            "vo2_switch --drive 5.3V --duration 400us --set R_sense=100 --set V_offset=0.1 --set V_hold=0.45",
+            32859.287,
+        ),
+        ("vo2_switch_current --drive 110uA --duration 400us", 40969.973),
+    ],
+)
+def test_ngspice_finds_our_frequency(cli, arguments, frequency):
+    code, out, _ = cli("export", "--to", "spice", "--json", "--out", "bench.cir", *arguments.split())
+    assert code == 0
+    printed = re.search(r"oscillation_hz = (\S+)", ngspice(json.loads(out)["path"]))
+    assert float(printed[1]) == pytest.approx(frequency, rel=5e-3)
+
+
+@needs_ngspice
+@pytest.mark.parametrize("drive", ["pulse:0V:4V:20us:50us", "sine:1V:2V:20kHz", "ramp:0V:4V"])
+def test_ngspice_follows_our_drives(cli, drive):
+    Path("bench.cir").write_text(
+        cli("export", "vo2_switch", "--to", "spice", "--drive", drive, "--duration", "200us")[1]
+    )
+    ngspice("bench.cir")
+    time, voltage = np.loadtxt("devsim_vo2_switch.dat").T
+    ours = devsim.simulate("vo2_switch", drive, "200 us").traces
+    np.testing.assert_allclose(voltage, np.interp(time, ours["time"], ours["v"]), atol=3e-3)
+
+
+@needs_ngspice
+def test_the_subcircuit_loads_its_source_and_takes_new_values(cli):
+    assert cli("export", "vo2_switch", "--to", "spice", "--out", "device.lib")[0] == 0
+    lines = [
+        "*",
+        ".include device.lib",
+        "V1 a 0 2",
+        "X1 a b 0 devsim_vo2_switch p_R_s=6.5k",
+        ".tran 1u 200u uic",
+    ]
+    Path("own.cir").write_text(
+        "\n".join([*lines, ".meas tran drawn find i(V1) at=199u", ".print tran v(b)", ".end\n"])
+    )
+    assert float(re.search(r"drawn\s+=\s+(\S+)", ngspice("own.cir"))[1]) == pytest.approx(
+        -2 / 9.3e3, rel=1e-3
+    )
+    assert "exists" in cli("export", "vo2_switch", "--to", "spice", "--out", "device.lib")[2]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "reason"),
+    [
+        ("vo2_thermal", "'turn' assigns"),
+        ("vo2_alif", "'spike' assigns"),
+        ("vo2_rc --set reset=soft", "own values"),
+        ("vo2_rc --drive 1V", "both"),
+    ],
+)
+def test_what_cannot_be_exported_says_why(cli, arguments, reason):
+    code, out, err = cli("export", "--to", "spice", *arguments.split())
+    assert (code, out) == (2, "") and reason in err
+
+
+def test_users_text_stays_in_comments():
+    written = devsim.load_profile("vo2_rc").to_dict() | {
+        "name": "a\n.control",
+        "source": "b\r.control\u2028shell echo",
+    }
+    lines = spice_netlist(devsim.load_profile(written)).splitlines()
+    assert [line for line in lines if ".control" in line] == ["* Source: b .control shell echo"]
