@@ -14,8 +14,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from devsim.private_api.numba import cgutils
 
 VECTOR_BYTES = 64  # one AVX-512 register; LLVM splits it on narrower processors
 
