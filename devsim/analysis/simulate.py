@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from devsim.analysis.commands import simulate
 from devsim.analysis.regime import DOUBTS, REGIMES, judge
 from devsim.config.field import Field
+from devsim.config.options import with_defaults
 from devsim.errors import warn_once
 from devsim.physics.expression import evaluate
-from devsim.physics.profile import Profile, ProfileLike, load_profile
+from devsim.physics.profile import Profile
 from devsim.solver.drive import read_drive
 from devsim.solver.solve import MAX_ROWS, solver_of
 
 if TYPE_CHECKING:
     import pandas as pd
-
-TOLERANCE = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,34 +48,12 @@ class Simulation:
         return figures | {"spike_count": len(self.spike_times), "warnings": list(self.warnings)}
 
 
-def simulate(
-    profile: ProfileLike,
-    drive: Any,
-    duration: float | str,
-    *,
-    noise: float | str | None = None,
-    noise_interval: float | str | None = None,
-    seed: int = 0,
-    tolerance: float = TOLERANCE,
-) -> Simulation:
-    """Integrate the device from rest, with adaptive steps and located events.
-
-    `drive` is a constant, a form such as "pulse:0V:5V:1us:10us", a CSV file, or (times, values).
-    `noise` is the standard deviation of Gaussian noise on the drive, drawn anew from `seed` every
-    `noise_interval`. `tolerance` is each step's error, relative to the state.
-    """
-    settings = {"duration": duration, "noise": noise, "noise_interval": noise_interval, "seed": seed}
-    return simulate_from(
-        load_profile(profile), Field.of(settings | {"drive": drive, "tolerance": tolerance}, "simulate")
-    )
-
-
 def simulate_from(profile: Profile, settings: Field) -> Simulation:
     """`simulate`, for arguments that know their place in a file."""
-    model, given = profile.model, settings.get
+    model, given = profile.model, with_defaults(simulate, settings).get
     seconds, accuracy = (
         given("duration").quantity("s", positive=True),
-        read_tolerance(given("tolerance", TOLERANCE)),
+        read_tolerance(given("tolerance")),
     )
     source = read_drive(given("drive"), model.input_unit, seconds)
     if (given("noise").value is None) != (given("noise_interval").value is None):
@@ -85,7 +63,7 @@ def simulate_from(profile: Profile, settings: Field) -> Simulation:
             "delta_K" if model.input_unit == "K" else model.input_unit, positive=True
         )
         interval = given("noise_interval").quantity("s", positive=True)
-        source = source.with_noise(deviation, interval, seconds, given("seed", 0).integer(least=0))
+        source = source.with_noise(deviation, interval, seconds, given("seed").integer(least=0))
 
     with Field(None, f"profile {profile.name!r}").blame():
         solution = solver_of(model).one(profile.parameters, source, seconds, accuracy)

@@ -1,17 +1,19 @@
 """The commands, in the order of a researcher's path."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 import devsim
-from devsim.cli.device_commands import export, fit, read, simulate, sweep
+from devsim.cli.device_commands import experiments, export, read
 from devsim.cli.project_commands import doctor, new, profiles, report, run
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for command in (new, read, fit, simulate, sweep, run, export, report, profiles, doctor):
+_COMMANDS: list[Callable[..., None]] = [new, read, *experiments, run, export, report, profiles, doctor]
+for command in _COMMANDS:
     app.command()(command)
 
 

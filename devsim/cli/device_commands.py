@@ -1,153 +1,56 @@
 """The commands on one device. Each imports its own machinery, so that `--help` answers at once."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from devsim.cli.options import (
-    DRIVES,
-    Changes,
-    Columns,
-    Decimal,
-    Device,
-    Json,
-    Out,
-    Resume,
-    Scheduler,
-    Sheet,
-    carry_out_and_print,
-)
+from devsim.cli.flags import assignments, settings_of, with_options
+from devsim.cli.options import Changes, Json, Out, Resume, carry_out_and_print
 from devsim.cli.output import print_json
+from devsim.config.field import Field
+from devsim.config.options import options_of
 from devsim.errors import DevsimError
+from devsim.experiment.commands import COMMANDS, Command
 from devsim.files import check_new
+from devsim.instruments import commands as instruments
 
 
-def read(
-    file: Annotated[Path, typer.Argument(help="CSV, text, LabVIEW, xlsx or xls.")],
-    columns: Columns = None,
-    sheet: Sheet = None,
-    decimal: Decimal = None,
+def _read(
     out: Annotated[
         Path | None, typer.Option(help="A new .csv or .parquet file for the table, in SI.")
     ] = None,
     json: Json = False,
+    **flags: Any,
 ) -> None:
-    """Show what an instrument's file holds, and which column is taken for what."""
     from devsim.cli.results import print_columns
-    from devsim.errors import warn_once
-    from devsim.instruments.reader import read_table
+    from devsim.instruments.reader import read_from
     from devsim.runs.folder import RunFolder
 
     check_new(out)
-    table = read_table(file, columns, sheet, decimal)
-    for note in table.notes:
-        warn_once(f"{file}: {note}")
+    table = read_from(settings_of("read", options_of(instruments.read), flags))
     if out is not None:
         RunFolder(out.parent).write_table(out.name, table.labelled_frame())
     print_json(table.summary()) if json else print_columns(table.summary())
 
 
-def fit(
-    profile: Annotated[str, typer.Argument(help="A built-in profile or a YAML file, to start from.")],
-    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Measurements, fitted jointly.")],
-    free: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME,...", help="By default all that the data bears on and that are not set."),
-    ] = None,
-    drive: Annotated[
-        list[str] | None,
-        typer.Option(help="As for simulate. Once for all files, or once for each, those held out last."),
-    ] = None,
-    changes: Changes = None,
-    bounds: Annotated[
-        list[str] | None, typer.Option(metavar="NAME=LOW:HIGH", help="Such as C_m=1pF:1nF.")
-    ] = None,
-    hold_out: Annotated[
-        list[str] | None, typer.Option(metavar="FILE", help="To predict, and not to fit.")
-    ] = None,
-    columns: Columns = None,
-    sheet: Sheet = None,
-    decimal: Decimal = None,
-    drop_missing: Annotated[
-        bool, typer.Option("--drop-missing", help="Drop rows with empty or NaN cells.")
-    ] = False,
-    max_steps: Annotated[int | None, typer.Option(help="Of the search; 200.")] = None,
-    out: Out = None,
-    json: Json = False,
-) -> None:
-    """Fit a device's parameters to measurements, judge the fit, and write the fitted profile."""
-    from devsim.experiment.document import assignments, fit_data, from_flags
+def _as_experiment(kind: str, command: Command) -> Callable[..., None]:
+    """Return the command that carries out the experiment which its flags spell out."""
 
-    flags: dict[str, Any] = {
-        "free": free or None,
-        "bounds": assignments("--bounds", bounds),
-        "max_steps": max_steps,
-    }
-    flags |= {"columns": columns, "sheet": sheet, "decimal": decimal, "drop_missing": drop_missing}
-    carry_out_and_print(
-        from_flags("fit", profile, changes, **flags, **fit_data(files, hold_out or [], drive or [])),
-        out,
-        json,
+    def body(out: Out = None, resume: Resume = False, json: Json = False, **flags: Any) -> None:
+        from devsim.experiment.document import Document
+
+        document = Document(Path(flags["profile"]).stem, kind, settings_of(kind, command.options, flags))
+        carry_out_and_print(document, out, json, resume)
+
+    return with_options(
+        command.function, command.options, body, without=() if command.resumes else ("resume",)
     )
 
 
-def simulate(
-    profile: Device,
-    drive: Annotated[str, typer.Option(help=DRIVES)],
-    duration: Annotated[str, typer.Option(help="Such as 1ms.")],
-    changes: Changes = None,
-    noise: Annotated[str | None, typer.Option(help="Standard deviation of noise on the drive.")] = None,
-    noise_interval: Annotated[str | None, typer.Option(help="How long each noise value is held.")] = None,
-    seed: Annotated[int, typer.Option(help="Of the noise.")] = 0,
-    tolerance: Annotated[float | None, typer.Option(help="Relative error of each step; 1e-9.")] = None,
-    out: Out = None,
-    json: Json = False,
-) -> None:
-    """Simulate one device accurately: its waveforms, frequency and regime."""
-    from devsim.experiment.document import from_flags
-
-    flags = {"drive": drive, "duration": duration, "noise": noise, "noise_interval": noise_interval}
-    carry_out_and_print(
-        from_flags("simulate", profile, changes, **flags, seed=seed, tolerance=tolerance), out, json
-    )
-
-
-def sweep(
-    profile: Device,
-    duration: Annotated[str, typer.Option(help="Of each point, such as 1ms.")],
-    vary: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME=VALUES", help="Such as drive=2V:12V:100, R_s=1k:1M:50:log or C_m=1nF,2nF."
-        ),
-    ] = None,
-    drive: Annotated[str | None, typer.Option(help=f"Unless it is varied: {DRIVES}")] = None,
-    samples: Annotated[
-        int | None, typer.Option(help="Devices to draw from the spread, at each point.")
-    ] = None,
-    spread: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME=SHARE", help="Such as V_th=5%, beside the profile's own."),
-    ] = None,
-    seed: Annotated[int, typer.Option(help="Of the draws.")] = 0,
-    changes: Changes = None,
-    tolerance: Annotated[float | None, typer.Option(help="Relative error of each step; 1e-6.")] = None,
-    backend: Annotated[str, typer.Option(help="cpu, or gpu for fixed steps of the profile's dt.")] = "cpu",
-    threads: Annotated[int | None, typer.Option(help="By default one for each core.")] = None,
-    scheduler: Scheduler = None,
-    table: Annotated[str, typer.Option(help="The results' format: parquet or csv.")] = "parquet",
-    out: Out = None,
-    resume: Resume = False,
-    json: Json = False,
-) -> None:
-    """Map a device's regime and frequency over a grid of values, or over its spread."""
-    from devsim.experiment.document import assignments, from_flags
-
-    flags: dict[str, Any] = {"vary": assignments("--vary", vary), "spread": assignments("--spread", spread)}
-    flags |= {"drive": drive, "duration": duration, "samples": samples, "seed": seed, "tolerance": tolerance}
-    flags |= {"backend": backend, "threads": threads, "scheduler": scheduler, "table": table}
-    carry_out_and_print(from_flags("sweep", profile, changes, **flags), out, json, resume)
+read = with_options(instruments.read, options_of(instruments.read), _read)
+experiments = [_as_experiment(kind, command) for kind, command in COMMANDS.items()]
 
 
 def export(
@@ -164,9 +67,9 @@ def export(
 ) -> None:
     """Write a device as a SPICE subcircuit or test bench, or a trained network as NIR."""
     from devsim.errors import check_choice
-    from devsim.experiment.document import from_flags
     from devsim.export.spice_bench import spice_netlist
     from devsim.files import write_text
+    from devsim.physics.profile import read_profile
 
     check_choice("--to", to, ["spice", "nir"])
     check_new(out)
@@ -183,7 +86,10 @@ def export(
         check_new(out := out or Path(Path(source).name).with_suffix(".nir"))
         lost = write_nir(Path(source), out, head)
         return print_json({"path": str(out), "lost": lost}) if json else print(f"NIR: {out}")
-    netlist = spice_netlist(from_flags("export", source, changes).profile(), drive, duration)
+    changed = Field.of(assignments("--set", changes), "--set")
+    netlist = spice_netlist(
+        read_profile(Field(source, "export", "profile")).changed(changed), drive, duration
+    )
     if out is not None:
         write_text(out, netlist)
     if json:

@@ -82,7 +82,7 @@ def _measurement(switch: Profile) -> str:
     """Return an oscillator's trace with 1 % noise and 8 bits, laid out as an oscilloscope would save it."""
     import numpy as np
 
-    from devsim.analysis.simulate import simulate
+    from devsim.analysis.commands import simulate
 
     device = switch.replace(
         R_off="50 kohm", R_on="1 kohm", V_th="2 V", V_hold="0.8 V", C_m="1 nF", R_s="15 kohm"

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 from devsim.config.field import Field, split_assignment
 from devsim.config.yaml_file import parse_yaml, read_yaml
-from devsim.errors import DevsimError
+from devsim.experiment.commands import COMMANDS
 from devsim.files import locate
 from devsim.physics.profile import Profile, read_profile
 
@@ -23,15 +22,9 @@ KEYS = {
         *("data", "tasks", "network", "training", "methods", "seeds", "memory_budget"),
         *("spread", "synapses", "check", "tensorboard", "vary", "scheduler"),
     ),
-    "simulate": ("drive", "duration", "noise", "noise_interval", "seed", "tolerance"),
-    "fit": (
-        *("data", "hold_out", "free", "bounds", "max_steps"),
-        *("drive", "columns", "sheet", "decimal", "measurement", "drop_missing"),
-    ),
-    "sweep": (
-        *("vary", "drive", "duration", "samples", "spread", "seed", "tolerance"),
-        *("backend", "table", "threads", "scheduler"),
-    ),
+} | {
+    kind: tuple(option.name for option in command.options if option.name not in _COMMON)
+    for kind, command in COMMANDS.items()
 }
 # What a lone value in these sections stands for.
 _SHORT_FORMS = {
@@ -81,39 +74,6 @@ def load_document(name: str, overrides: Sequence[str] = ()) -> Document:
     settings.get("kind", kind).choice([kind])
     settings.mapping((*_COMMON, *KEYS[kind]), required=("profile",))
     return Document(path.stem, kind, settings)
-
-
-def from_flags(kind: str, profile: str, changes: Sequence[str] | None, **flags: Any) -> Document:
-    """Return the experiment that a command such as `devsim sweep` spells out."""
-    settings = Field.of({name: value for name, value in flags.items() if value is not None}, kind)
-    settings.value["profile"] = Field(profile, kind, "profile")
-    settings.value["parameters"] = Field.of(assignments("--set", changes), "--set")
-    return Document(Path(profile).stem, kind, settings)
-
-
-def fit_data(files: list[str], held_out: list[str], drives: list[str]) -> dict[str, Any]:
-    """Pair a command line's files with its drives. A file that is named and also held out is not fitted."""
-    fitted = [
-        name for name in files if Path(name).resolve() not in [Path(other).resolve() for other in held_out]
-    ]
-    named = files + [name for name in held_out if len(fitted) == len(files)]
-    if len(drives) not in (0, 1, len(named)):
-        raise DevsimError(
-            f"--drive: got {len(drives)} for {len(named)} files. Write one for all, or one for each."
-        )
-    drive_of = dict(zip((Path(name).resolve() for name in named), drives * len(named), strict=False))
-    return {
-        key: [{"file": name, "drive": drive_of.get(Path(name).resolve())} for name in names]
-        for key, names in (("data", fitted), ("hold_out", held_out))
-    }
-
-
-def assignments(flag: str, texts: Sequence[str] | None) -> dict[str, str]:
-    found: dict[str, str] = {}
-    for key, value in (split_assignment(text, flag) for text in texts or ()):
-        if found.setdefault(key, value) != value:
-            raise Field(None, flag, key).error(f"got both {found[key]!r} and {value!r}. Keep one.")
-    return found
 
 
 def long_form(section: Field) -> Field:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 from devsim.errors import DevsimError
+from devsim.experiment.commands import COMMANDS
 from devsim.experiment.document import Document
 from devsim.experiment.progress import Progress
 
@@ -30,16 +32,8 @@ def carry_out(
         raise DevsimError(
             f"--device: it is for training, but this experiment's kind is {document.kind}. Leave it out."
         )
-    if document.kind == "sweep":
-        from devsim.experiment.sweep import run_sweep
-
-        return run_sweep(document, out, resume, progress)
-    if resume:
+    command = COMMANDS[document.kind]
+    if resume and not command.resumes:
         raise DevsimError(f"--resume: an experiment of kind {document.kind} keeps no parts. Leave it out.")
-    if document.kind == "fit":
-        from devsim.experiment.fit import run_fit
-
-        return run_fit(document, out)
-    from devsim.experiment.simulate import run_simulation
-
-    return run_simulation(document, out)
+    runner = resolve_name(command.runner)
+    return runner(document, out, resume, progress) if command.resumes else runner(document, out)

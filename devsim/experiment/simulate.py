@@ -7,7 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from devsim.analysis.simulate import TOLERANCE, simulate_from
+from devsim.analysis.commands import simulate
+from devsim.analysis.simulate import simulate_from
+from devsim.config.options import with_defaults
 from devsim.experiment.document import KEYS, Document
 from devsim.files import file_hashes
 from devsim.report.page import write_report
@@ -16,10 +18,9 @@ from devsim.solver.drive import drive_files
 
 
 def run_simulation(document: Document, out: Path | None) -> dict[str, Any]:
-    profile, given = document.profile(), document.settings.get
+    profile, given = document.profile(), with_defaults(simulate, document.settings).get
     simulation = simulate_from(profile, document.settings)
-    defaults = {"seed": 0, "tolerance": TOLERANCE}
-    settings = {key: given(key, defaults.get(key)).plain() for key in KEYS["simulate"]}
+    settings = {key: given(key).plain() for key in KEYS["simulate"]}
     drive = settings["drive"] if isinstance(settings["drive"], str) else "a waveform"
     settings |= {
         "title": document.title(f"{profile.name} driven with {drive}"),

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -15,49 +14,20 @@ from devsim.fitting.file_summary import file_summary
 from devsim.fitting.fitted_profile import consistent, fitted_profile
 from devsim.fitting.objectives.objective import widening
 from devsim.fitting.parameter_space import LOAD, ParameterSpace
-from devsim.fitting.problem import MAX_STEPS, FitProblem, read_problem
+from devsim.fitting.problem import FitProblem, read_problem
 from devsim.fitting.requirements import Requirements
 from devsim.fitting.result import Fit
 from devsim.fitting.search import WeightedResiduals, search
 from devsim.fitting.uncertainty import assess
 from devsim.fitting.verdict import judge
-from devsim.physics.profile import Profile, ProfileLike, load_profile
+from devsim.physics.profile import Profile
 
 _MAX_CYCLES = 200  # fitted one by one
 
 
-def fit(
-    profile: ProfileLike,
-    data: Any,
-    free: str | Sequence[str] | None = None,
-    *,
-    drive: Any = None,
-    parameters: Mapping[str, Any] | None = None,
-    bounds: Mapping[str, Any] | None = None,
-    hold_out: Any = None,
-    columns: str | Mapping[str, Any] | None = None,
-    drop_missing: bool = False,
-    max_steps: int = MAX_STEPS,
-) -> Fit:
-    """Fit the profile's model to `data`: a file, a DataFrame, a mapping with a "file" and its own options, or a list.
-
-    `free` names the parameters to fit; by default all that the data bears on, except those that have a
-    default in the model or are set in `parameters`. `bounds` maps names to (low, high).
-    `hold_out` is data like `data`, which is predicted and not fitted.
-    """
-    settings = {"data": data, "free": free, "drive": drive, "parameters": parameters, "bounds": bounds}
-    settings |= {
-        "hold_out": hold_out,
-        "columns": columns,
-        "drop_missing": drop_missing,
-        "max_steps": max_steps,
-    }
-    return fit_from(load_profile(profile), Field.of(settings, "fit"))
-
-
 @np.errstate(all="ignore")
 def fit_from(profile: Profile, settings: Field) -> Fit:
-    """`fit`, for arguments that know their place in a file."""
+    """`devsim.fit`, for arguments that know their place in a file."""
     problem = read_problem(profile, settings)
     model, objectives = problem.profile.model, problem.objectives
     bearing = {name for each in objectives for name in each.parameters()}

@@ -3,29 +3,25 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
 
 from devsim.config.field import Field
+from devsim.config.options import options_of, with_defaults
 from devsim.errors import suggest
+from devsim.fitting.commands import fit
 from devsim.fitting.measurement import Measurement
 from devsim.fitting.objectives.kinds import KINDS, objective_of
 from devsim.fitting.objectives.objective import Objective
-from devsim.instruments.reader import read_table, table_of
+from devsim.instruments.reader import table_from, table_of
 from devsim.physics.profile import Profile
 from devsim.solver.drive import drive_files
 
-PER_FILE = (
-    "drive",
-    "columns",
-    "sheet",
-    "decimal",
-    "measurement",
-    "drop_missing",
+PER_FILE = tuple(
+    option.name for option in options_of(fit) if option.per_file
 )  # each may be given for all too
-MAX_STEPS = 200
 
 
 @dataclass(frozen=True)
@@ -41,6 +37,7 @@ class FitProblem:
 
 
 def read_problem(profile: Profile, settings: Field) -> FitProblem:
+    settings = with_defaults(fit, settings)
     given, files = settings.get, list[Path]()
     profile = profile.changed(given("parameters"))
     if not given("data").items():
@@ -70,7 +67,7 @@ def read_problem(profile: Profile, settings: Field) -> FitProblem:
     limits = {name: _limits(profile, name, bounds.get(name)) for name in specs if name in free}
     fixed = [name for name in stated if name in specs and name not in limits]
     return FitProblem(
-        profile, objectives, held_out, limits, fixed, counted, files, given("max_steps", MAX_STEPS).integer()
+        profile, objectives, held_out, limits, fixed, counted, files, given("max_steps").integer()
     )
 
 
@@ -110,23 +107,14 @@ def _read_objective(profile: Profile, entry: Field, settings: Field, files: list
         if isinstance(entry.value, dict)
         else {}
     )
-    source = own.get("file", entry)
-
-    def option(key: str) -> Field:
-        return own.get(key) or settings.get(key)
-
-    def text(key: str) -> str | None:
-        return None if option(key).value is None else option(key).text()
-
+    source, options = own.get("file", entry), replace(settings, value=settings.mapping() | own)
+    option = options.get
     if isinstance(source.value, pd.DataFrame):
         name = source.key
         table = table_of(source.value, name, option("columns").plain())
     else:
         files.append(source.path())
-        name, table = (
-            source.path().name,
-            read_table(source.path(), option("columns").plain(), text("sheet"), text("decimal")),
-        )
+        name, table = source.path().name, table_from(source.path(), options)
     files += drive_files(option("drive"))
     changes = own.get("parameters", Field(None, entry.origin))
     bench = {key: profile.model.parameters[key] for key in changes.mapping(profile.parameters)}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,9 +10,11 @@ import numpy as np
 import pandas as pd
 
 from devsim.config.field import Field
+from devsim.config.options import with_defaults
 from devsim.errors import DevsimError, check_choice, quote, suggest, warn_once
 from devsim.instruments.body import Body, listed, read_body
 from devsim.instruments.columns import assume_unit, from_label, name_columns, unique_names
+from devsim.instruments.commands import read
 from devsim.instruments.layout import Layout, cell_at, find_layout
 from devsim.instruments.settings import LIMIT, Settings
 from devsim.instruments.sheets import Sheet, open_sheets
@@ -22,25 +23,25 @@ from devsim.instruments.table import Column, Table
 DECIMALS = {"point": ".", "comma": ","}
 
 
-def read(
-    path: str | os.PathLike[str],
-    columns: str | Mapping[str, Any] | None = None,
-    *,
-    sheet: str | None = None,
-    decimal: str | None = None,
-) -> pd.DataFrame:
-    """Return an instrument's CSV, text, LabVIEW or Excel file as columns in SI.
-
-    `.attrs` holds each column's "units" and "roles", the file's "settings", and "notes" on what was left out.
-    `columns` says which is what where the file does not, as in "time=1:ms,current=CH2:50ohm".
-    `decimal` ("point" or "comma") is needed only for numbers that could be read either way.
-    """
-    if not isinstance(path, str | os.PathLike):
+def read_from(settings: Field) -> Table:
+    """`devsim.read`, for arguments that know their place. It warns of what was left out."""
+    if not isinstance(path := settings.get("path").plain(), str):
         raise DevsimError(f"read: got {quote(path)}. Write the path of a file.")
-    table = read_table(Path(path).expanduser(), columns, sheet, decimal)
+    table = table_from(Path(path).expanduser(), settings)
     for note in table.notes:
         warn_once(f"{path}: {note}")
-    return table.frame()
+    return table
+
+
+def table_from(path: Path, settings: Field) -> Table:
+    """Read a file with the options that `read` and `fit` share."""
+    settings = with_defaults(read, settings)
+
+    def text(key: str) -> str | None:
+        given = settings.get(key)  # not stripped: a sheet's name may end in a space
+        return given.value if isinstance(given.value, str | None) else given.text()
+
+    return read_table(path, settings.get("columns").plain(), text("sheet"), text("decimal"))
 
 
 def read_table(

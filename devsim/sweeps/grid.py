@@ -11,12 +11,12 @@ import numpy as np
 
 from devsim.analysis.simulate import read_tolerance
 from devsim.config.field import Field
+from devsim.config.options import with_defaults
 from devsim.config.ranges import MAX_POINTS, read_values
 from devsim.physics.profile import Profile
 from devsim.physics.spread import deviates, read_share, scattered
 from devsim.solver.drive import UNIT_DRIVE, Drive, read_drive
-
-TOLERANCE = 1e-6
+from devsim.sweeps.commands import sweep
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class SweepGrid:
 
 
 def read_grid(profile: Profile, settings: Field) -> SweepGrid:
-    model, given = profile.model, settings.get
+    model, given = profile.model, with_defaults(sweep, settings).get
     duration = given("duration").quantity("s", positive=True)
     waveform, gain, level = UNIT_DRIVE, "drive", math.nan
     if "drive" in given("vary").mapping():
@@ -107,11 +107,11 @@ def read_grid(profile: Profile, settings: Field) -> SweepGrid:
         waveform=waveform,
         gain=gain,
         duration=duration,
-        tolerance=read_tolerance(given("tolerance", TOLERANCE)),
+        tolerance=read_tolerance(given("tolerance")),
         samples=samples,
         spread=spread,
-        seed=given("seed", 0).integer(least=0),
-        backend=given("backend", "cpu").choice(("cpu", "gpu")),
+        seed=given("seed").integer(least=0),
+        backend=given("backend").choice(("cpu", "gpu")),
     )
     if grid.size > MAX_POINTS:
         raise given("vary").error(f"that makes {grid.size:,} points. Write {MAX_POINTS:,} at most.")

@@ -86,7 +86,12 @@ def words():
 
 
 def current():
-    return python_names() | commands() | words()
+    """An entry spells its own position, so their order means nothing: those already pinned keep theirs."""
+    pinned = json.loads(PINNED.read_text("utf-8"))
+    return {
+        name: list(dict.fromkeys([*(each for each in pinned.get(name, ()) if each in now), *now]))
+        for name, now in (python_names() | commands() | words()).items()
+    }
 
 
 def breaks(pinned, now):
@@ -102,7 +107,7 @@ def breaks(pinned, now):
 
 
 if __name__ == "__main__":
-    if PINNED.exists() and (broken := breaks(json.loads(PINNED.read_text("utf-8")), current())):
+    if broken := breaks(json.loads(PINNED.read_text("utf-8")), current()):
         sys.exit("\n".join(broken))
     lines = (f"{json.dumps(name)}: {json.dumps(each)}" for name, each in sorted(current().items()))
     PINNED.write_text("{\n" + ",\n".join(lines) + "\n}\n", "utf-8")

@@ -1,0 +1,57 @@
+"""`simulate`: the one definition of its arguments, flags and YAML keys.
+
+Machinery is imported in the call, so that `devsim --help` answers at once.
+"""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any
+
+from devsim.config.field import Field
+from devsim.config.options import Option, command
+
+if TYPE_CHECKING:
+    from devsim.analysis.simulate import Simulation
+    from devsim.physics.profile import Profile, ProfileLike
+
+SET = Option("Such as C_m=2nF.", "KEY=VALUE", flag="--set")
+DRIVES = (
+    "5V, step:FROM:TO:TIME, ramp:FROM:TO, pulse:LOW:HIGH:WIDTH:PERIOD, sine:OFFSET:AMPLITUDE:FREQUENCY, "
+    "or a file of time and value."
+)
+
+Device = Annotated["ProfileLike", Option("A built-in profile, or a YAML file.", positional=True)]
+Parameters = Annotated[Mapping[str, Any] | None, SET]
+Tolerance = Annotated[float, Option("Relative error of each step.", unset=True)]
+
+
+@command
+def simulate(
+    profile: Device,
+    drive: Annotated[Any, Option(DRIVES)],
+    duration: Annotated[float | str, Option("Such as 1ms.")],
+    *,
+    parameters: Parameters = None,
+    noise: Annotated[float | str | None, Option("Standard deviation of noise on the drive.")] = None,
+    noise_interval: Annotated[float | str | None, Option("How long each noise value is held.")] = None,
+    seed: Annotated[int, Option("Of the noise.")] = 0,
+    tolerance: Tolerance = 1e-9,
+) -> "Simulation":
+    """Simulate one device accurately: its waveforms, frequency and regime.
+
+    It is integrated from rest, with adaptive steps and located events. `parameters` change the profile's.
+    `drive` is a constant, a form such as "pulse:0V:5V:1us:10us", a CSV file, or (times, values).
+    `noise` is the standard deviation of Gaussian noise on the drive, drawn anew from `seed` every
+    `noise_interval`. `tolerance` is each step's error, relative to the state.
+    """
+    settings = Field.of(locals(), "simulate")
+    from devsim.analysis.simulate import simulate_from
+
+    return simulate_from(device_of(profile, settings), settings)
+
+
+def device_of(profile: "ProfileLike", settings: Field) -> "Profile":
+    """Return a call's profile, changed by its `parameters`."""
+    from devsim.physics.profile import load_profile
+
+    loaded, changes = load_profile(profile), settings.get("parameters")
+    return loaded if changes.value is None else loaded.changed(changes)

@@ -1,0 +1,63 @@
+"""`fit`: the one definition of its arguments, flags and YAML keys.
+
+Machinery is imported in the call, so that `devsim --help` answers at once.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated, Any
+
+from devsim.analysis.commands import Parameters
+from devsim.config.field import Field
+from devsim.config.options import Option, command
+from devsim.instruments.commands import Columns, Decimal, Sheet
+
+if TYPE_CHECKING:
+    from devsim.fitting.result import Fit
+    from devsim.physics.profile import ProfileLike
+
+
+@command
+def fit(
+    profile: Annotated[
+        "ProfileLike", Option("A built-in profile or a YAML file, to start from.", positional=True)
+    ],
+    data: Annotated[Any, Option("Measurements, fitted jointly.", "FILE...", positional=True, repeated=True)],
+    free: Annotated[
+        str | Sequence[str] | None,
+        Option("By default all that the data bears on and that are not set.", "NAME,...", repeated=True),
+    ] = None,
+    *,
+    drive: Annotated[
+        Any,
+        Option(
+            "As for simulate. Once for all files, or once for each, those held out last.",
+            repeated=True,
+            per_file=True,
+        ),
+    ] = None,
+    parameters: Parameters = None,
+    bounds: Annotated[Mapping[str, Any] | None, Option("Such as C_m=1pF:1nF.", "NAME=LOW:HIGH")] = None,
+    hold_out: Annotated[Any, Option("To predict, and not to fit.", "FILE", repeated=True)] = None,
+    columns: Columns = None,
+    sheet: Sheet = None,
+    decimal: Decimal = None,
+    measurement: Annotated[
+        str | None,
+        Option("Its kind, such as iv or response. By default the columns tell.", "KIND", per_file=True),
+    ] = None,
+    drop_missing: Annotated[bool, Option("Drop rows with empty or NaN cells.", per_file=True)] = False,
+    max_steps: Annotated[int, Option("Of the search.", unset=True)] = 200,
+) -> "Fit":
+    """Fit a device's parameters to measurements, judge the fit, and give the fitted profile.
+
+    `data` is a file, a DataFrame, a mapping with a "file" and its own options, or a list of these.
+    `free` names the parameters to fit; by default all that the data bears on, except those that have a
+    default in the model or are set in `parameters`. `bounds` maps names to (low, high).
+    `hold_out` is data like `data`, which is predicted and not fitted.
+    `columns`, `sheet` and `decimal` are those of `read`. `measurement` names the data's kind, such as "iv".
+    """
+    settings = Field.of(locals(), "fit")
+    from devsim.fitting.fit import fit_from
+    from devsim.physics.profile import load_profile
+
+    return fit_from(load_profile(profile), settings)
