@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from devsim.analysis.drive_range import LADDER, TOO_WEAK, WITHIN, find_range
 from devsim.compiler.adjoint import plain
 from devsim.compiler.step import INPUT, INPUT_OFFSET, INPUT_SCALE, STEP, derive_step
 from devsim.errors import DevsimError
@@ -46,16 +47,15 @@ def firing_range(profile: Profile) -> tuple[float, float] | None:
 
     None if no drive fires, or if the device fires with none.
     """
-    sizes = np.geomspace(1e-18, 1e6, 24 * 16 + 1)
-    drives = np.stack([sizes, -sizes])
-    for drive, fires in zip(drives, _spike_counts(profile, drives) > 0, strict=True):
-        if fires.any() and not fires[0]:
-            onset = drive[np.argmax(fires)]
-            break
-    else:
+    signs = np.array([1, -1])
+
+    def fires(rows: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        return np.where(_spike_counts(profile, signs[rows, None] * sizes) > 0, WITHIN, TOO_WEAK)
+
+    found = find_range(fires, np.stack([LADDER, LADDER]), rounds=1, points=126)
+    if not (usable := found.found & (found.first > LADDER[0])).any():
         return None
-    closer = np.linspace(onset / (sizes[1] / sizes[0]), onset, 128)
-    onset = closer[np.argmax(_spike_counts(profile, closer) > 0)]
+    onset = (signs * found.first)[usable][0]
     stronger = onset * (1 + np.geomspace(1e-3, 1e3, 256))
     counts = _spike_counts(profile, stronger)
     return float(onset), float(stronger[np.argmax(counts >= min(counts.max(), _BUSY * _horizon(profile)))])

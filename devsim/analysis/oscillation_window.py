@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from devsim.analysis.drive_range import TOO_STRONG, TOO_WEAK, WITHIN, find_range
 from devsim.analysis.regime import LATCHED, OSCILLATING, judge
 from devsim.physics.model import SPIKE, Model
 from devsim.solver.drive import UNIT_DRIVE
@@ -32,21 +33,17 @@ def can_oscillate(
 
     The search goes up from silence and down from a latch, and then halves the gap between the two.
     """
-    sign, size = np.where(start < 0, -1, 1), np.where(start == 0, 1e-9, np.abs(start))
-    weak, strong = np.zeros(len(start)), np.full(len(start), np.inf)
-    found, left = np.zeros(len(start), bool), np.arange(len(start))
-    for _ in range(_MAX_TRIALS):
-        if not len(left):
-            break
-        these = {name: value[left] if np.ndim(value) else value for name, value in values.items()}
-        outcome = solver_of(model).many(these, UNIT_DRIVE, (sign * size)[left], duration, 1e-6, stop)
-        judged = judge(model, these, outcome, duration, steady=True)
-        finished = outcome.summaries["status"] == 0
-        found[left] = finished & (judged["regime"] == OSCILLATING)
-        over = ~finished | (judged["regime"] == LATCHED)
+    sign = np.where(start < 0, -1, 1)
+
+    def solved(rows: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        these = {name: value[rows] if np.ndim(value) else value for name, value in values.items()}
+        outcome = solver_of(model).many(these, UNIT_DRIVE, sign[rows] * sizes[:, 0], duration, 1e-6, stop)
+        judged, failed = judge(model, these, outcome, duration, steady=True), outcome.summaries["status"] != 0
+        over = failed | (judged["regime"] == LATCHED)
         if "latched" not in model.outputs:
             over |= (judged["spike_count"] > 0) & (judged["doubt"] == 0)
-        strong[left[over]], weak[left[~over]] = size[left[over]], size[left[~over]]
-        size = np.where(np.isinf(strong), 2 * size, (weak + strong) / 2)
-        left = left[~found[left] & (strong[left] > weak[left] * (1 + _NARROWEST))]
-    return found
+        cycles = ~failed & (judged["regime"] == OSCILLATING)
+        return np.select([cycles, over], [WITHIN, TOO_STRONG], TOO_WEAK)[:, None]
+
+    first = np.where(start == 0, 1e-9, np.abs(start))[:, None]
+    return find_range(solved, first, _MAX_TRIALS - 1, narrowest=_NARROWEST, edges=False).found

@@ -7,12 +7,14 @@ quick, needs no compiling, and works even for values at which the device does no
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from scipy.special import exprel
 
+from devsim.analysis.drive_range import LADDER, TOO_STRONG, TOO_WEAK, WITHIN, find_range
 from devsim.compiler.adjoint import derivative
 from devsim.physics.expression import FALSE, Node, evaluate, evaluator, substitute, symbols_in
 from devsim.physics.model import SPIKE, Model, margin_of
@@ -62,7 +64,6 @@ class RelaxationOscillator:
         self.end_of = ends  # the margin of each phase's closing event, or the level that a spike resets to
         self._rates, self._currents = ([evaluator([n]) for n in ns] for ns in (self.rate_of, self.current_of))
         self._ends = [evaluator([node, derivative(node, state)]) for node in ends]
-        self._gains = [evaluator([node, derivative(node, model.input)]) for node in self.rate_of]
 
     def rate(self, phase: int, v: Any, values: Mapping[str, Any]) -> np.ndarray:
         return self._rates[phase]({**values, self.state: v})[0] + np.zeros_like(v)
@@ -82,13 +83,19 @@ class RelaxationOscillator:
         return near
 
     def window(self, values: Mapping[str, Any]) -> tuple[Any, Any]:
-        """Return the drives between which it oscillates, taking the rate as linear in the drive."""
-        edges = [np.inf, np.inf]
-        for phase, gain in enumerate(self._gains):
-            known = {**values, self.model.input: 1.0}
-            rate, slope = gain({**known, self.state: self.end(phase, known)})
-            edges[phase] = 1 - np.divide(rate, slope)
-        return edges[OFF], edges[ON]
+        """Return the positive drives between which it oscillates. If there are none, the second is no larger."""
+        shape = np.broadcast_shapes(*map(np.shape, values.values()))
+        columns = {name: np.broadcast_to(value, shape).reshape(-1, 1) for name, value in values.items()}
+
+        def passes_its_ends(rows: np.ndarray, drives: np.ndarray) -> np.ndarray:
+            known = {name: column[rows] for name, column in columns.items()} | {self.model.input: drives}
+            fires = self.rate(OFF, self.end(OFF, known), known) > 0
+            releases = not self.discharges or self.rate(ON, self.end(ON, known), known) < 0
+            return np.where(fires, np.where(releases, WITHIN, TOO_STRONG), TOO_WEAK)
+
+        found = find_range(passes_its_ends, np.tile(LADDER, (math.prod(shape), 1)), rounds=7, points=127)
+        onset = np.where(found.first > LADDER[0], found.weak, 0)
+        return onset.reshape(shape), np.where(found.found, found.strong, onset).reshape(shape)
 
     def frequency(self, values: Mapping[str, Any]) -> np.ndarray:
         """For drives of shape [n, 1]. Outside the window it goes on below 0, which leads a search back."""

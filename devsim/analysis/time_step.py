@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from devsim.analysis.drive_range import TOO_WEAK, WITHIN, find_range
 from devsim.analysis.relaxation import oscillator_of
 from devsim.analysis.stability import RESOLUTION, first_intervals, shortest_time_constant, time_constants
 from devsim.errors import DevsimError
@@ -42,9 +43,10 @@ def window_of(profile: Profile) -> Window | None:
     elif "latched" in model.outputs and (found := time_constants(model, values)).size:
         drives, step = np.geomspace(1e-12, 1e4, 16 * 48 + 1), found.min() / RESOLUTION
         frequency = np.nan_to_num(1 / first_intervals(profile, drives, step, "exponential", _PROBED_STEPS))
-        if not frequency.any() or frequency[-1]:
+        cycling = find_range(lambda *_: np.where(frequency > 0, WITHIN, TOO_WEAK), drives[None], rounds=0)
+        if not cycling.found[0] or frequency[-1]:
             return None
-        onset, latch = drives[frequency > 0][[0, -1]]
+        onset, latch = cycling.first[0], cycling.last[0]
     else:
         return None
     return Window(float(onset), float(latch), float(drives[frequency.argmax()]), float(1 / frequency.max()))

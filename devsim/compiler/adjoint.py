@@ -22,6 +22,7 @@ from devsim.physics.expression import (
     rebuild,
     where,
 )
+from devsim.physics.functions import FUNCTIONS, Target, name_in
 
 _LINEAR = ("add", "sub", "neg", "where", "override", "guard")
 
@@ -85,9 +86,31 @@ def derivative(root: Node, name: str) -> Node:
     return adjoint([(guard_untaken(expand_extrema([root], [name]))[0], ONE)]).get(name, ZERO)
 
 
+def written_out(roots: Sequence[Node], target: Target) -> list[Node]:
+    """Put formulas in place of the functions that `target` lacks. Under autograd they keep their own slopes."""
+
+    def build(op: str, *operands: Node | float) -> Node:
+        if op not in FUNCTIONS or name_in(target, op):
+            return apply(op, *operands)
+        function = FUNCTIONS[op]
+        [x] = operands
+        assert function.formula and function.pull and isinstance(x, Node)
+        value = function.formula(build, x)
+        return override(value, (x, function.pull(build, ONE, value, x))) if target == "torch" else value
+
+    def rule(node: Node, args: list[Node]) -> Node | None:
+        if node.op in FUNCTIONS and FUNCTIONS[node.op].formula:
+            return build(node.op, *args)
+        return node if args == list(node.args) else None
+
+    return rebuild(roots, rule)
+
+
 def _pull(node: Node, position: int, gradient: Node) -> Node:
     """Return the share of `node`'s gradient that goes to one operand."""
     a, b = node.args[0], node.args[-1]
+    if node.op in FUNCTIONS and (pull := FUNCTIONS[node.op].pull):
+        return pull(apply, gradient, node, a)
     match node.op, position:
         case ("add", _) | ("sub", 0):
             return gradient
@@ -103,24 +126,6 @@ def _pull(node: Node, position: int, gradient: Node) -> Node:
             return where(apply("eq", b, 0), 0, gradient * b * apply("pow", a, b - 1))
         case "pow", 1:
             return where(apply("eq", a, 0), 0, gradient * node * apply("log", a))
-        case "exp", _:
-            return gradient * node
-        case "log", _:
-            return gradient / a
-        case "sqrt", _:
-            return gradient / (2 * node)
-        case "tanh", _:
-            return gradient * (1 - node * node)
-        case "atanh", _:
-            return gradient / (1 - a * a)
-        case "atan", _:
-            return gradient / (1 + a * a)
-        case "sin", _:
-            return gradient * apply("cos", a)
-        case "cos", _:
-            return -(gradient * apply("sin", a))
-        case "abs", _:
-            return where(apply("gt", a, 0), gradient, where(apply("lt", a, 0), -gradient, 0))
         case "where", _:
             return where(a, gradient, 0) if position == 1 else where(a, 0, gradient)
         case "guard", _:

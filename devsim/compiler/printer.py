@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 
+from devsim.compiler.adjoint import written_out
 from devsim.physics.expression import COMPARISONS, Node, in_order
+from devsim.physics.functions import Target, unary_names
 
 _INFIX = {"add": "+", "sub": "-", "mul": "*", "and": "&", "or": "|"} | COMPARISONS
 _PREFIX = {"neg": "-", "not": "~"}
@@ -15,7 +17,8 @@ _RENAMED = {"abs": "absolute", "div": "divide", "pow": "power", "round": "neares
 class Printer:
     """Prints one function. Numbers become names, so that the backend decides their type."""
 
-    def __init__(self) -> None:
+    def __init__(self, target: Target) -> None:
+        self._target = target
         self._constants: dict[Node, str] = {}
         self._temporaries = 0
 
@@ -23,7 +26,8 @@ class Printer:
         """Return statements that compute all the expressions, and only then assign them."""
         lines: list[str] = []
         names: dict[Node, str] = {}
-        for node in in_order(root for _, root in targets):
+        roots = written_out([root for _, root in targets], self._target)
+        for node in in_order(roots):
             if node.op == "symbol":
                 names[node] = node.value
             elif node.is_constant:
@@ -34,7 +38,7 @@ class Printer:
                 lines.append(f"{names[node]} = {_operation(node.op, [names[arg] for arg in node.args])}")
         if targets:
             lines.append(
-                f"{', '.join(name for name, _ in targets)} = {', '.join(names[n] for _, n in targets)}"
+                f"{', '.join(name for name, _ in targets)} = {', '.join(names[root] for root in roots)}"
             )
         return lines
 
@@ -55,7 +59,16 @@ def _operation(op: str, args: list[str]) -> str:
         return f" {_INFIX[op]} ".join(args)
     if op in _PREFIX:
         return _PREFIX[op] + args[0]
-    return f"{_RENAMED.get(op, op)}({', '.join(args)})"
+    return f"{call_name(op)}({', '.join(args)})"
+
+
+def call_name(op: str) -> str:
+    return _RENAMED.get(op, op)
+
+
+def calls(target: Target) -> dict[str, str]:
+    """Return the functions of one operand that printed text may call, each with its name in `target`."""
+    return {call_name(function): name for function, name in unary_names(target).items()}
 
 
 def block(header: str, *parts: str | Iterable[str]) -> list[str]:

@@ -46,7 +46,7 @@ class Program:
     @functools.cached_property
     def key(self) -> str:
         """Names the kernels' work. Programs that differ only in their coefficients' formulas share it."""
-        printer = Printer()
+        printer = Printer("torch")
         text = (printer.assign([("_", root) for root in self.traced]), printer.constants())
         layout = (self.smooth, self.substeps, self.start, len(self.coefficients))
         return hashlib.sha256(repr((text, layout)).encode()).hexdigest()[:24]

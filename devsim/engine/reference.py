@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from devsim.compiler.printer import Printer, block
+from devsim.compiler.printer import Printer, block, calls
 from devsim.compiler.program import Program
 from devsim.physics.expression import Node
 
@@ -45,10 +45,10 @@ def _guard(value: Tensor, needed: Tensor) -> Tensor:
     return torch.where(needed, value, value.detach())
 
 
-_SAME_NAME = ("exp", "log", "sqrt", "tanh", "atanh", "atan", "sin", "cos", "where", "absolute", "divide")
-_NAMESPACE = {name: getattr(torch, name) for name in _SAME_NAME} | {
+_NAMESPACE = {call: getattr(torch, name) for call, name in calls("torch").items()} | {
+    "where": torch.where,
+    "divide": torch.divide,
     "power": torch.pow,
-    "nearest": torch.round,
     "override": _override,
     "guard": _guard,
 }
@@ -57,7 +57,7 @@ _NAMESPACE = {name: getattr(torch, name) for name in _SAME_NAME} | {
 @functools.lru_cache(maxsize=512)
 def torch_function(arguments: tuple[str, ...], results: tuple[Node, ...]) -> TorchFunction:
     """Return `f(like, *arguments)`, which computes `results` in the dtype and on the device of `like`."""
-    printer = Printer()
+    printer = Printer("torch")
     names = [f"r{i}" for i in range(len(results))]
     body = printer.assign(list(zip(names, results, strict=True)))
     header = f"def compute({', '.join(['like', *arguments])}):"

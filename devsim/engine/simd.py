@@ -16,6 +16,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from devsim.compiler.printer import calls
 from devsim.private_api.numba import cgutils
 
 VECTOR_BYTES = 64  # one AVX-512 register; LLVM splits it on narrower processors
@@ -151,21 +152,29 @@ def _exp(_: Any, builder: Any, kind: Vector, x: Any) -> Any:
     return builder.fmul(half_power, _llvm(builder, kind, "fmuladd", p, two, two))
 
 
-def _tanh(_: Any, builder: Any, kind: Vector, x: Any) -> Any:
-    half_power, p = _split_exp(builder, kind, _clamp(builder, builder.fadd(x, x), -40.0, 40.0))
-    power = builder.fadd(half_power, half_power)
-    expm1 = _llvm(builder, kind, "fmuladd", power, p, builder.fsub(power, _filled(kind.ir, 1.0)))
-    return builder.fdiv(expm1, builder.fadd(expm1, _filled(kind.ir, 2.0)))
+def _expm1(_: Any, builder: Any, kind: Vector, x: Any) -> Any:
+    # Far below 0 it is -1, and the factor 2 comes last so that only a true overflow is infinite.
+    half_power, p = _split_exp(builder, kind, _clamp(builder, x, -40.0, math.inf))
+    half = _llvm(builder, kind, "fmuladd", half_power, p, builder.fsub(half_power, _filled(kind.ir, 0.5)))
+    return builder.fadd(half, half)
 
 
-exp, tanh = _function(_exp), _function(_tanh)
+def _tanh(context: Any, builder: Any, kind: Vector, x: Any) -> Any:
+    growth = _expm1(context, builder, kind, _clamp(builder, builder.fadd(x, x), -40.0, 40.0))
+    return builder.fdiv(growth, builder.fadd(growth, _filled(kind.ir, 2.0)))
+
+
+exp, expm1, tanh = _function(_exp), _function(_expm1), _function(_tanh)
 sqrt = _function(lambda _, builder, kind, x: _llvm(builder, kind, "sqrt", x))
 absolute = _function(lambda _, builder, kind, x: _llvm(builder, kind, "fabs", x))
 nearest = _function(lambda _, builder, kind, x: _llvm(builder, kind, "rint", x))
 divide = _function(lambda _, builder, kind, a, b: builder.fdiv(a, b), 2)
 where = _function(lambda _, builder, kind, mask, a, b: builder.select(mask, a, b), 3)
-log, sin, cos, atan, atanh = map(_per_lane, (math.log, math.sin, math.cos, math.atan, math.atanh))
 power = _per_lane(math.pow, 2)
+# Any other function goes to the maths library, lane by lane.
+for _call_name, _name in calls("vector").items():
+    if _call_name not in globals():
+        globals()[_call_name] = _per_lane(getattr(math, _name))
 
 
 def _lanes_below(builder: Any, kind: Vector, size: Any) -> Any:

@@ -6,7 +6,6 @@ interpreter has no libdevice, so there they are NumPy's.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,10 +13,13 @@ import triton
 import triton.language as tl
 from triton.language.extra import libdevice
 
+from devsim.compiler.printer import call_name
+from devsim.physics.functions import FUNCTIONS, unary_names
+
 INTERPRETED = bool(triton.knobs.runtime.interpret)
 
 
-def _function(name: str, on_arrays: Callable[..., np.ndarray]) -> Any:
+def _function(name: str, on_arrays: Any) -> Any:
     if not INTERPRETED:
         return getattr(libdevice, name)
 
@@ -29,13 +31,8 @@ def _function(name: str, on_arrays: Callable[..., np.ndarray]) -> Any:
     return interpreted
 
 
-exp, log, tanh, sin, cos = (
-    _function(name, getattr(np, name)) for name in ("exp", "log", "tanh", "sin", "cos")
-)
-atan, atanh = _function("atan", np.arctan), _function("atanh", np.arctanh)
-nearest = _function("rint", np.rint)
-sqrt, divide, power = (
-    _function("sqrt_rn", np.sqrt),
-    _function("div_rn", np.divide),
-    _function("pow", np.power),
+divide, power = _function("div_rn", np.divide), _function("pow", np.power)
+# Triton finds a library function only under a global name of its own.
+globals().update(
+    {call_name(op): _function(name, FUNCTIONS[op].numpy) for op, name in unary_names("cuda").items()}
 )

@@ -11,6 +11,7 @@ import re
 from collections.abc import Mapping
 
 from devsim.analysis.stability import shortest_time_constant
+from devsim.compiler.adjoint import written_out
 from devsim.compiler.algebra import expand_powers
 from devsim.errors import DevsimError
 from devsim.physics.expression import (
@@ -27,11 +28,12 @@ from devsim.physics.expression import (
     symbols_in,
     where,
 )
+from devsim.physics.functions import FUNCTIONS, name_in
 from devsim.physics.model import Event
 from devsim.physics.profile import Profile
 
 _SIGNS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "and": "&&", "or": "||"} | COMPARISONS
-_FORMS = {"neg": "(-{})", "not": "(!{})", "where": "({} ? {} : {})", "log": "ln({})"}
+_FORMS = {"neg": "(-{})", "not": "(!{})", "where": "({} ? {} : {})"}
 _LONGEST_EXPRESSION = 20_000
 _RESET_TIME = "_reset_time"
 
@@ -43,16 +45,15 @@ def spice_name(name: str) -> str:
 
 def _text(root: Node, names: Mapping[str, str]) -> str:
     texts: dict[Node, str] = {}
-    for node in in_order([root := expand_powers(root)]):
+    for node in in_order([root := written_out([expand_powers(root)], "spice")[0]]):
         args = [texts[arg] for arg in node.args]
         if not args:
             texts[node] = f"({float(node.value)!r})" if node.is_constant else names[node.value]
         elif node.op in _SIGNS:
             texts[node] = f"({args[0]} {_SIGNS[node.op]} {args[1]})"
         else:
-            texts[node] = (
-                _FORMS[node.op].format(*args) if node.op in _FORMS else f"{node.op}({', '.join(args)})"
-            )
+            call = name_in("spice", node.op) if node.op in FUNCTIONS else node.op
+            texts[node] = _FORMS[node.op].format(*args) if node.op in _FORMS else f"{call}({', '.join(args)})"
         if len(texts[node]) > _LONGEST_EXPRESSION:
             raise DevsimError(
                 "export: an equation is too long for SPICE once its named quantities are written out."

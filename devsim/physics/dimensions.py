@@ -8,6 +8,7 @@ from typing import Literal
 from devsim.config.units import DIMENSIONLESS, Dimension
 from devsim.errors import DevsimError, quote, suggest
 from devsim.physics.expression import COMPARISONS, ZERO, Node, in_order, substitute
+from devsim.physics.functions import FUNCTIONS
 from devsim.physics.notation import as_text
 
 # "any" is the kind of a bare 0, which fits every unit.
@@ -53,9 +54,11 @@ def _is(node: Node, kind: Kind) -> str:
 
 
 def _common(nodes: tuple[Node, ...], kinds: list[Kind]) -> Kind:
-    if "any" not in kinds and kinds[0] != kinds[1]:
-        raise DevsimError(f"{_is(nodes[0], kinds[0])}, but {_is(nodes[1], kinds[1])}. {_UNIT_REMEDY}")
-    return kinds[1] if kinds[0] == "any" else kinds[0]
+    known = [(node, kind) for node, kind in zip(nodes, kinds, strict=True) if kind != "any"]
+    for other in known[1:]:
+        if other[1] != known[0][1]:
+            raise DevsimError(f"{_is(*known[0])}, but {_is(*other)}. {_UNIT_REMEDY}")
+    return known[0][1] if known else "any"
 
 
 def _combine(node: Node, kinds: list[Kind]) -> Kind:
@@ -71,10 +74,12 @@ def _combine(node: Node, kinds: list[Kind]) -> Kind:
     if op in COMPARISONS:
         _common(node.args, kinds)
         return "condition"
-    if op in ("add", "sub", "min", "max", "where"):
-        return _common(node.args[-2:], kinds[-2:])
-    if op in ("neg", "abs"):
-        return kinds[0]
+    units = FUNCTIONS[op].units if op in FUNCTIONS else None
+    if op in ("add", "sub", "neg") or units == "same":
+        numbers = slice(op == "where", None)
+        return _common(node.args[numbers], kinds[numbers])
+    if units == "sign":
+        return DIMENSIONLESS
     first, last = kinds[0], kinds[-1]
     if op == "div" and last == "any":
         raise DevsimError(f"{quote(as_text(node))} divides by zero. Correct the divisor.")
@@ -82,7 +87,7 @@ def _combine(node: Node, kinds: list[Kind]) -> Kind:
         if isinstance(first, Dimension) and isinstance(last, Dimension):
             return first * last if op == "mul" else first / last
         return "any"
-    if op == "sqrt":
+    if units == "root":
         return first**0.5 if isinstance(first, Dimension) else "any"
     if last not in (DIMENSIONLESS, "any"):
         raise DevsimError(

@@ -12,14 +12,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from devsim.physics.functions import FUNCTIONS
+
 COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
 CONDITIONS = {*COMPARISONS, "and", "or", "not", "truth"}
 _NUMPY: dict[str, Callable[..., Any]] = {
     **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", *COMPARISONS)},
-    "div": np.divide, "pow": np.power, "exp": np.exp, "log": np.log, "sqrt": np.sqrt, "tanh": np.tanh,
-    "atanh": np.arctanh, "atan": np.arctan, "sin": np.sin, "cos": np.cos, "abs": np.abs, "round": np.rint,
-    "min": np.minimum, "max": np.maximum, "where": np.where,
-    "and": np.logical_and, "or": np.logical_or, "not": np.logical_not,
+    "div": np.divide, "pow": np.power, "and": np.logical_and, "or": np.logical_or, "not": np.logical_not,
+    **{name: function.numpy for name, function in FUNCTIONS.items() if function.numpy},
 }  # fmt: skip
 
 
@@ -104,6 +104,8 @@ def where(condition: Node, then: Node | float, otherwise: Node | float) -> Node:
 def apply(op: str, *operands: Node | float) -> Node:
     """Return `op` of the operands, simplified only in ways that change no rounding."""
     args = [arg if isinstance(arg, Node) else number(arg) for arg in operands]
+    if op in FUNCTIONS and (short_for := FUNCTIONS[op].short_for):
+        return short_for(apply, *args)
     if op in _NUMPY and all(arg.is_constant for arg in args) and op != "where":
         with np.errstate(all="ignore"):
             result = _NUMPY[op](*(np.float64(arg.value) for arg in args))
@@ -173,6 +175,8 @@ def substitute(root: Node, values: Mapping[str, Node]) -> Node:
 def evaluator(roots: Sequence[Node]) -> Callable[[Mapping[str, Any]], list[Any]]:
     """Return a function from the symbols' values (floats or NumPy arrays) to those of `roots`."""
     nodes = in_order(roots)
+    if any(node.args and node.op not in _NUMPY for node in nodes):  # as written, with shorthands
+        nodes = in_order(roots := rebuild(roots, lambda *_: None))
 
     def run(values: Mapping[str, Any]) -> list[Any]:
         result: dict[Node, Any] = {}

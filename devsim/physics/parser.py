@@ -11,12 +11,14 @@ import warnings
 
 from devsim.errors import DevsimError, quote, suggest
 from devsim.physics.expression import Node, number
+from devsim.physics.functions import FUNCTIONS
 
 MAX_LENGTH = 2000
 MAX_DEPTH = 100
 
-_ONE_ARGUMENT = ("exp", "log", "sqrt", "tanh", "atanh", "atan", "sin", "cos", "abs")
-FUNCTIONS = dict.fromkeys(_ONE_ARGUMENT, 1) | {"min": 2, "max": 2, "where": 3}
+_ARITY = {name: function.arity for name, function in FUNCTIONS.items() if function.public}
+# Functions that came later reserve no name, since stored models may have a parameter such as `sign`.
+_RESERVED = ("pi", "exp", "log", "sqrt", "tanh", "atanh", "atan", "sin", "cos", "abs", "min", "max", "where")
 PI = Node("number", value=math.pi)
 
 _OPERATORS: dict[type, str] = {
@@ -25,12 +27,12 @@ _OPERATORS: dict[type, str] = {
     ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne",
 }  # fmt: skip
 _TYPOGRAPHY = str.maketrans({"^": "**", "−": "-", "×": "*", "·": "*", "≤": "<=", "≥": ">="})
-_GRAMMAR = f"Use names, numbers, + - * / **, comparisons, and, or, not, pi and {', '.join(FUNCTIONS)}."
+_GRAMMAR = f"Use names, numbers, + - * / **, comparisons, and, or, not, pi and {', '.join(_ARITY)}."
 
 
 def check_name(name: str) -> None:
     """Refuse a name that an equation could not refer to."""
-    if keyword.iskeyword(name) or name in FUNCTIONS or name == "pi":
+    if keyword.iskeyword(name) or name in _RESERVED:
         raise DevsimError(f"the name {name!r} is part of the language. Write another, such as '{name}_0'.")
     if not name.isidentifier() or name.startswith("_") or unicodedata.normalize("NFKC", name) != name:
         raise DevsimError(f"{quote(name)} is not a name. Write a letter, then letters, digits or '_'.")
@@ -80,11 +82,11 @@ def _convert(tree: ast.expr, depth: int) -> Node:
             sides = each(tree.left, *tree.comparators)
             return _chain("and", [Node(_OPERATORS[type(op)], sides[i : i + 2]) for i, op in enumerate(ops)])
         case ast.Call(func=ast.Name(id=name), keywords=[]):
-            if name not in FUNCTIONS:
-                raise DevsimError(f"{quote(name)} is not a function. {suggest(name, FUNCTIONS)}")
+            if name not in _ARITY:
+                raise DevsimError(f"{quote(name)} is not a function. {suggest(name, _ARITY)}")
             if name in ("min", "max") and len(tree.args) > 2:
                 return _chain(name, each(*tree.args))
-            if len(tree.args) != FUNCTIONS[name]:
-                raise DevsimError(f"{name}() got {len(tree.args)} arguments. Give it {FUNCTIONS[name]}.")
+            if len(tree.args) != _ARITY[name]:
+                raise DevsimError(f"{name}() got {len(tree.args)} arguments. Give it {_ARITY[name]}.")
             return Node(name, each(*tree.args))
     raise DevsimError(f"an equation cannot contain {quote(ast.unparse(tree))}. {_GRAMMAR}")

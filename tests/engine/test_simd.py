@@ -5,7 +5,7 @@ import pytest
 from devsim.engine import simd
 
 
-@pytest.mark.parametrize("name", ["exp", "tanh"])
+@pytest.mark.parametrize("name", ["exp", "expm1", "tanh"])
 @pytest.mark.parametrize(("dtype", "load"), [(np.float32, simd.load32), (np.float64, simd.load64)])
 def test_inline_functions_match_numpy_and_stay_inside_their_arrays(name, dtype, load):
     function, store = getattr(simd, name), simd.store
