@@ -13,28 +13,38 @@ MAX_POINTS = 50_000_000
 _FORMS = "FROM:TO:COUNT, FROM:TO:COUNT:log, or a list such as 1nF,2nF,5nF"
 
 
+def is_range(field: Field) -> bool:
+    return isinstance(field.value, str) and ":" in field.value
+
+
+def read_list(field: Field) -> list[Field]:
+    """Return the items of a sequence or of a list with commas, as written. They may be text."""
+    items = field.items()
+    if isinstance(field.value, str):
+        words = [word.strip() for word in field.value.split(",")]
+        # "1,5V" may well mean 1.5 V.
+        numbers = [word for word in words if re.match(r"[-+]?\.?[0-9]", word) and word != "0"]
+        if len({bool(re.fullmatch(r"[-+.0-9eE]+", word)) for word in numbers}) > 1:
+            raise field.wrong("a unit on every value of the list, and points for decimals")
+        items = [replace(field, value=word) for word in words]
+    if not items:
+        raise field.wrong(_FORMS)
+    return items
+
+
 def read_values(field: Field, unit: str | None) -> np.ndarray:
     """Return values in SI from a range, a list with commas, or a sequence."""
     given = field.value
-    if isinstance(given, str) and ":" in given:
+    if is_range(field):
         return _range(field, unit)
-    if isinstance(given, str):
-        words = [word.strip() for word in given.split(",")]
-        if len({bool(re.fullmatch(r"[-+.0-9eE]+", word)) for word in words if word != "0"}) > 1:
-            raise field.wrong("a unit on every value of the list, and points for decimals")
-        items = [replace(field, value=word) for word in words]
-    elif isinstance(given, range) or hasattr(given, "__array__"):
+    if isinstance(given, range) or (hasattr(given, "__array__") and not isinstance(given, str)):
         array = np.asarray(given)
         if array.ndim != 1 or not array.size:
             raise field.error(f"got an array of shape {list(array.shape)}. Pass one row of values.")
         if array.dtype.kind in "fiu" and np.isfinite(array).all():
             return array.astype(float)
-        items = Field.of(array.tolist(), field.origin, field.key).items()
-    else:
-        items = field.items()
-    if not items:
-        raise field.wrong(_FORMS)
-    return np.array([item.quantity(unit) for item in items])
+        field = Field.of(array.tolist(), field.origin, field.key)
+    return np.array([item.quantity(unit) for item in read_list(field)])
 
 
 def _range(field: Field, unit: str | None) -> np.ndarray:

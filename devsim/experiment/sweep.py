@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import hashlib
-import itertools
-import shutil
+from collections.abc import Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from devsim.config.field import Field
+from devsim.config.ranges import is_range
 from devsim.experiment.document import Document
 from devsim.experiment.progress import Progress
 from devsim.files import file_hashes, replacing
@@ -17,9 +20,13 @@ from devsim.report.page import write_report
 from devsim.runs.folder import RunFolder, versions
 from devsim.solver.drive import drive_files
 from devsim.sweeps.grid import SweepGrid, read_grid
+from devsim.sweeps.parts import Parts
 from devsim.sweeps.points import RESULT
+from devsim.sweeps.resumable import resumable_map
 from devsim.sweeps.solve import solve_parts
 from devsim.sweeps.table import tabulate
+
+_MAX_LISTED = 1000  # values of one axis in run.json
 
 
 def run_sweep(document: Document, out: Path | None, resume: bool, progress: Progress) -> dict[str, Any]:
@@ -31,34 +38,37 @@ def run_sweep(document: Document, out: Path | None, resume: bool, progress: Prog
     )
     record["versions"] = versions("numba", "numpy")
 
-    folder = RunFolder.reopen(record, out) if resume else None
-    if folder and "results" in (stored := folder.read_record()) and folder.has(table_name):
-        return _answer(folder, stored["results"])
-    if not folder:
-        RunFolder.check_free(out)
-    results, missing = np.empty(grid.size, RESULT), []
+    if resume:
+        folder = _reopen(record, out)
+        if "results" in (stored := folder.read_record()) and _Table(folder).holds(table_name):
+            return _answer(folder, stored["results"])
+        parts = _SolvedParts(folder)
+    else:
+        parts = _FirstParts(record, out)
+    results = np.empty(grid.size, RESULT)
     progress.start(grid.size)
-    for part in grid.parts():
-        if folder and (kept := _load(folder, part)) is not None:
-            results[part.start : part.stop] = kept
-            progress.advance("kept", len(part))
-        else:
-            missing.append(part)
-    solved = solve_parts(grid, missing, document.settings)
-    first = list(itertools.islice(solved, 1))  # what is wrong should show before a folder is made
-    folder = folder or RunFolder.begin(record, out)
-    for part, found in itertools.chain(first, solved):
+    solve = partial(solve_parts, grid, settings=document.settings)
+    for part, found, fresh in resumable_map(solve, grid.parts(), parts):
         results[part.start : part.stop] = found
-        with replacing(_path(folder, part)) as scratch, scratch.open("wb") as file:
-            np.save(file, found)
-        progress.advance(f"of {grid.size:,} points", len(part))
+        progress.advance(f"of {grid.size:,} points" if fresh else "kept", len(part))
 
-    table = tabulate(grid, results)
+    folder, table = parts.folder, tabulate(grid, results)
     summary = table.attrs["summary"] | {"units": table.attrs["units"], "table": table_name}
-    folder.write_table(table_name, table)
+    _Table(folder).store(table_name, table)
     folder.write_record(record | {"results": summary})
-    shutil.rmtree(folder.path / "parts", ignore_errors=True)
+    folder.remove_tree("parts")
     return _answer(folder, summary)
+
+
+def _reopen(record: dict[str, Any], out: Path | None) -> RunFolder:
+    """A grid is the same if its values are, or if it is written alike: machines round a log range differently."""
+    folder = RunFolder.reopen(record, out, unchecked=("vary", "grid"))
+    now, then = record["settings"], folder.read_record()["settings"]
+    if now["grid"] != then.get("grid") and list((now["vary"] or {}).items()) != list(
+        (then.get("vary") or {}).items()
+    ):
+        raise folder.differs("settings.vary")
+    return folder
 
 
 def _answer(folder: RunFolder, summary: dict[str, Any]) -> dict[str, Any]:
@@ -78,19 +88,56 @@ def _settings(document: Document, grid: SweepGrid) -> dict[str, Any]:
     return settings | {
         "title": document.title(f"{grid.profile.name} over {over}"),
         "drive": given("drive").plain(),
-        "vary": given("vary").plain(),
+        "vary": {name: _stated(given("vary").get(name), axis) for name, axis in grid.axes.items()}
+        or given("vary").plain(),
         "grid": digest.hexdigest(),
     }
 
 
-def _path(folder: RunFolder, part: range) -> Path:
-    return folder.path / "parts" / f"{part.start}-{part.stop}.npy"
+def _stated(entry: Field, axis: np.ndarray) -> Any:
+    """Return an axis as it was written; for a long list, which the table holds anyway, its outline."""
+    if is_range(entry) or len(axis) <= _MAX_LISTED:
+        return entry.plain()
+    digest = hashlib.sha256(axis.tobytes()).hexdigest()
+    return {"count": len(axis), "min": axis.min().item(), "max": axis.max().item(), "sha256": digest}
 
 
-def _load(folder: RunFolder, part: range) -> np.ndarray | None:
-    """Return a finished part. One that is damaged is solved again."""
-    try:
-        kept = np.load(_path(folder, part))
-    except (OSError, ValueError, EOFError):
-        return None
-    return kept if kept.dtype == RESULT and kept.shape == (len(part),) else None
+class _SolvedParts(Parts[range, np.ndarray]):
+    def files(self, job: range) -> list[str]:
+        return [f"parts/{job.start}-{job.stop}.npy"]
+
+    def write(self, job: range, result: np.ndarray) -> None:
+        with replacing(self.folder.path / self.files(job)[0]) as scratch, scratch.open("wb") as file:
+            np.save(file, result)
+
+    def read(self, job: range) -> np.ndarray:
+        kept = np.load(self.folder.path / self.files(job)[0])
+        if kept.dtype != RESULT or kept.shape != (len(job),):
+            raise ValueError("not the results of these points")
+        return kept
+
+
+class _FirstParts(_SolvedParts):
+    """Begins the folder with the first part, so that what is wrong shows before a folder is made."""
+
+    def __init__(self, record: dict[str, Any], out: Path | None) -> None:
+        RunFolder.check_free(out)
+        self._record, self._out = record, out
+
+    @cached_property
+    def folder(self) -> RunFolder:  # type: ignore[override]
+        return RunFolder.begin(self._record, self._out)
+
+    def missing(self, jobs: Sequence[range]) -> list[int]:
+        return list(range(len(jobs)))
+
+
+class _Table(Parts[str, pd.DataFrame]):
+    def files(self, job: str) -> list[str]:
+        return [job]
+
+    def write(self, job: str, result: pd.DataFrame) -> None:
+        self.folder.write_table(job, result)
+
+    def read(self, job: str) -> pd.DataFrame:
+        return self.folder.read_table(job)

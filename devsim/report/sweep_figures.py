@@ -21,6 +21,8 @@ REGIME_COLOURS = {
 _FIGURES = {"frequency": "frequency", "amplitude": "peak to peak", "energy_per_spike": "energy per spike"}
 _MAX_CURVES = 6
 _MAX_DOTS = 5000
+_MAX_MARKERS = 200  # on one curve
+_STRIPS = 500  # across a panel, each about a pixel wide
 
 
 def sweep_figures(table: pd.DataFrame, results: dict[str, Any]) -> tuple[dict[str, Figure], list[str]]:
@@ -99,6 +101,26 @@ def _maps(table: pd.DataFrame, x: str, y: str, units: dict[str, str], sampled: b
     return figure
 
 
+def thinned(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Return the positions of the few points that draw the same curve as all do. `x` ascends; NaN is a gap.
+
+    Each narrow strip keeps its ends, its extremes, and both sides of its first and last edge of a gap.
+    """
+    if len(x) <= _STRIPS:
+        return np.arange(len(x))
+    across = np.log(x) if _is_geometric(x) else x
+    bounds = np.searchsorted(across, np.linspace(across[0], across[-1], _STRIPS + 1)[1:-1])
+    gap = np.isnan(y)
+    kept = []
+    for strip in filter(len, np.split(np.arange(len(x)), bounds)):
+        kept += [strip[0], strip[-1]]
+        if not gap[strip].all():
+            kept += [strip[np.nanargmin(y[strip])], strip[np.nanargmax(y[strip])]]
+        if len(edges := strip[:-1][np.diff(gap[strip])]):
+            kept += [edges[0], edges[0] + 1, edges[-1], edges[-1] + 1]
+    return np.unique(kept)
+
+
 def _curves(table: pd.DataFrame, axes: list[str], units: dict[str, str], sampled: bool) -> Figure:
     x, groups = axes[0], {"": table}
     if len(axes) > 1:
@@ -118,11 +140,19 @@ def _curves(table: pd.DataFrame, axes: list[str], units: dict[str, str], sampled
         for (label, group), colour in zip(groups.items(), colours, strict=False):
             by_x = group.groupby(x)[name]
             line = by_x.mean() if name == "share" else by_x.median()
-            ax.plot(line.index, line, color=colour, label=label, marker=".", markersize=4)
+            line = line.iloc[thinned(line.index.to_numpy(), line.to_numpy())]
+            drawn = line.notna()
+            alone = drawn & ~drawn.shift(1, fill_value=False) & ~drawn.shift(-1, fill_value=False)
+            marked = (drawn if len(xs) <= _MAX_MARKERS else alone).tolist()
+            ax.plot(line.index, line, color=colour, label=label, marker=".", markersize=4, markevery=marked)
             if sampled and name != "share":
-                ax.fill_between(
-                    line.index, by_x.quantile(0.05), by_x.quantile(0.95), color=colour, alpha=0.15, lw=0
+                low, high = by_x.quantile(0.05), by_x.quantile(0.95)
+                at = low.index.to_numpy()
+                kept = np.union1d(thinned(at, low.to_numpy()), thinned(at, high.to_numpy()))
+                band = ax.fill_between(
+                    at[kept], low.iloc[kept], high.iloc[kept], color=colour, alpha=0.15, lw=0
                 )
+                band.set_rasterized(len(at) > _STRIPS)
         ax.update_datalim([(xs[0], 0), (xs[-1], 0)])
         ax.autoscale_view()
         _scale(ax, "x", x, xs, units[x])

@@ -4,23 +4,26 @@ from __future__ import annotations
 
 import itertools
 import json
+import math
 import os
 import platform
 import re
-from collections.abc import Callable
+import shutil
+from collections.abc import Callable, Collection
 from datetime import datetime
 from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from devsim.errors import DevsimError
-from devsim.files import replacing, write_text
+from devsim.errors import DevsimError, warn_once
+from devsim.files import file_hashes, replacing, write_text
 
 if TYPE_CHECKING:
     import pandas as pd
 
 FORMAT = 1
 RECORD = "run.json"
+_CHECKSUMS = "checksums"
 _FORMULA = r"'*[-=+@\t\r]"
 
 
@@ -36,8 +39,9 @@ def versions(*packages: str) -> dict[str, str | None]:
 
 
 class RunFolder:
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: str | os.PathLike[str], has_checksums: bool = True) -> None:
         self.path = Path(path)
+        self.has_checksums = has_checksums  # False if an earlier devsim began it without them
 
     @staticmethod
     def check_free(out: Path | None) -> None:
@@ -52,19 +56,29 @@ class RunFolder:
         return folder
 
     @classmethod
-    def reopen(cls, record: dict[str, Any], out: Path | None) -> RunFolder:
-        """Return the folder that `begin` made for the same record, whose starting time it takes over."""
+    def reopen(cls, record: dict[str, Any], out: Path | None, unchecked: Collection[str] = ()) -> RunFolder:
+        """Return the folder that `begin` made for the same record, whose starting time it takes over.
+
+        The caller compares the settings named in `unchecked`.
+        """
         folder = cls.newest(record["name"]) if out is None else cls(out)
         stored = folder.read_record()
         for key in ("settings", "profile", "inputs"):
             now, then = json.loads(json.dumps(record[key])), stored.get(key, {})
-            if changed := [name for name in now if now[name] != then.get(name)]:
-                raise DevsimError(
-                    f"{folder.path}: {key}.{changed[0]} differs from the run there. Resume with the same "
-                    "experiment and options, or leave --resume out and give --out a new folder."
-                )
+            for name in now:
+                if not (key == "settings" and name in unchecked) and not _agree(now[name], then.get(name)):
+                    raise folder.differs(f"{key}.{name}")
         record["started"] = stored.get("started")
+        folder.has_checksums = _CHECKSUMS in stored
+        if not folder.has_checksums:
+            warn_once(f"{folder.path}: it was begun without checksums, so damage to it may go unnoticed.")
         return folder
+
+    def differs(self, key: str) -> DevsimError:
+        return DevsimError(
+            f"{self.path}: {key} differs from the run there. Resume with the same "
+            "experiment and options, or leave --resume out and give --out a new folder."
+        )
 
     @classmethod
     def create(cls, out: Path | None, name: str) -> RunFolder:
@@ -96,8 +110,40 @@ class RunFolder:
     def has(self, name: str) -> bool:
         return (self.path / name).is_file()
 
+    def subfolder(self, name: str) -> RunFolder:
+        return RunFolder(self.path / name, self.has_checksums)
+
+    def write_checksum(self, name: str) -> None:
+        write_text(self._checksum_path(name), self._checksum_line(name))
+
+    def is_intact(self, name: str) -> bool:
+        """Is the file there, and as it was when its checksum was written?"""
+        if not self.has(name):
+            return False
+        if not self._checksum_path(name).is_file():
+            return not self.has_checksums
+        return self._checksum_path(name).read_bytes() == self._checksum_line(name).encode()
+
+    def remove(self, name: str) -> None:
+        """Delete a file and its checksum."""
+        (self.path / name).unlink(missing_ok=True)
+        self._checksum_path(name).unlink(missing_ok=True)
+
+    def remove_tree(self, name: str) -> None:
+        for root in (self.path, self.path / _CHECKSUMS):
+            shutil.rmtree(root / name, ignore_errors=True)
+
+    def _checksum_path(self, name: str) -> Path:
+        return self.path / _CHECKSUMS / f"{name}.sha256"
+
+    def _checksum_line(self, name: str) -> str:
+        """Return what `sha256sum` prints in the run folder."""
+        (digest,) = file_hashes([self.path / name]).values()
+        return f"{digest}  {name}\n"
+
     def write_record(self, record: dict[str, Any]) -> None:
-        self.write_json(RECORD, {"format": FORMAT} | record)
+        checksums = {_CHECKSUMS: "sha256"} if self.has_checksums else {}
+        self.write_json(RECORD, {"format": FORMAT} | checksums | record)
 
     def read_record(self) -> dict[str, Any]:
         record = self.read_json(RECORD)
@@ -141,6 +187,17 @@ class RunFolder:
             raise DevsimError(f"{path}: no such file. Name a whole run folder, as devsim wrote it.") from None
         except (OSError, ValueError) as error:
             raise DevsimError(f"{path}: cannot be read ({error}). Restore the file, or run again.") from None
+
+
+def _agree(now: Any, then: Any) -> bool:
+    """The last digits of a derived value, such as an input scale, differ between machines and releases."""
+    if isinstance(now, dict) and isinstance(then, dict):
+        return now.keys() == then.keys() and all(_agree(now[key], then[key]) for key in now)
+    if isinstance(now, list) and isinstance(then, list):
+        return len(now) == len(then) and all(map(_agree, now, then))
+    if isinstance(now, float) and isinstance(then, float):
+        return math.isclose(now, then, rel_tol=1e-9)
+    return bool(now == then)
 
 
 def _without_formulas(table: pd.DataFrame) -> pd.DataFrame:

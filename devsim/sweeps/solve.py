@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from devsim.solver.solve import solver_of
 from devsim.sweeps.cluster import on_cluster
 from devsim.sweeps.grid import SweepGrid
 from devsim.sweeps.points import RESULT, solve_points
+from devsim.sweeps.resumable import Finished, in_threads, in_turn
 from devsim.sweeps.table import tabulate
 
 
@@ -24,24 +25,15 @@ def solve_grid(grid: SweepGrid, given: Field) -> pd.DataFrame:
     return tabulate(grid, results)
 
 
-def solve_parts(
-    grid: SweepGrid, parts: Sequence[range], settings: Field
-) -> Iterator[tuple[range, np.ndarray]]:
+def solve_parts(grid: SweepGrid, parts: Sequence[range], settings: Field) -> Finished[range, np.ndarray]:
     """Yield each part with its results, as they finish. `settings` may give `threads` or a `scheduler`."""
+    work = partial(solve_points, grid)
     if settings.get("scheduler").value is not None:
-        yield from on_cluster(settings.get("scheduler").text(), solve_points, grid, parts)
-        return
+        return on_cluster(work, parts, settings.get("scheduler").text())
     if grid.backend == "gpu":
-        yield from ((part, solve_points(grid, part)) for part in parts)
-        return
+        return in_turn(work, parts)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     threads = cores if settings.get("threads").value is None else settings.get("threads").integer(most=4096)
     solver_of(grid.profile.model)
-    pool, stop = ThreadPoolExecutor(threads), np.zeros(1, bool)
-    try:
-        waiting = {pool.submit(solve_points, grid, part, stop): part for part in parts}
-        for future in as_completed(waiting):
-            yield waiting.pop(future), future.result()
-    finally:
-        stop[0] = True
-        pool.shutdown(cancel_futures=True)
+    stop = np.zeros(1, bool)
+    return in_threads(partial(work, stop=stop), parts, threads, interrupt=lambda: stop.fill(True))

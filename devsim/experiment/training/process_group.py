@@ -3,48 +3,35 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 from torch import distributed
 
-Item = TypeVar("Item")
+from devsim.sweeps.resumable import ALONE, Item, ProcessGroup
 
 
-@dataclass(frozen=True)
-class ProcessGroup:
-    """One process, unless torchrun started several. The one of rank 0 leads."""
-
-    rank: int = 0
-    size: int = 1
-
+class _Torchrun(ProcessGroup):
     def from_leader(self, make: Callable[[], Item]) -> Item:
-        """Call `make` in the leader, and return its result everywhere."""
         box: list[Any] = [make() if self.rank == 0 else None]
-        if self.size > 1:
-            distributed.broadcast_object_list(box)
+        distributed.broadcast_object_list(box)
         return box[0]
 
-    def share(self, items: Sequence[Item], work: Callable[[Item], object]) -> None:
-        """Do `work` on this process's part of `items`, then wait for the others."""
-        for item in items[self.rank :: self.size]:
-            work(item)
-        if self.size > 1:
-            distributed.barrier()
+    def barrier(self) -> None:
+        distributed.barrier()
 
 
 @contextmanager
 def joined_group() -> Iterator[ProcessGroup]:
     if not distributed.is_available() or not distributed.is_torchelastic_launched():
-        yield ProcessGroup()
+        yield ALONE
         return
     # A process without a trial waits for as long as the others train.
     distributed.init_process_group("gloo", timeout=timedelta(days=30))
     try:
-        yield ProcessGroup(distributed.get_rank(), distributed.get_world_size())
+        yield _Torchrun(distributed.get_rank(), distributed.get_world_size())
     finally:
         distributed.destroy_process_group()
 

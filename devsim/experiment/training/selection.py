@@ -8,10 +8,10 @@ from typing import Any
 from devsim.analysis.stability import coarse_step_advice
 from devsim.errors import DevsimError
 from devsim.experiment.training.accurate_check import accurate_check
-from devsim.experiment.training.process_group import ProcessGroup
 from devsim.experiment.training.scores import summary, validation_score
 from devsim.experiment.training.settings import Experiment
 from devsim.experiment.training.trials import Trial, TrialRunner
+from devsim.sweeps.resumable import ProcessGroup
 
 _NOTABLE = 0.02  # a difference in accuracy
 

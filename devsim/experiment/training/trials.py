@@ -5,22 +5,23 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
-from pathlib import Path
+from functools import partial
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from devsim.data.tasks import Task
 from devsim.experiment.progress import Progress
 from devsim.experiment.training.build import build_trainer
 from devsim.experiment.training.network import build_network
-from devsim.experiment.training.process_group import ProcessGroup
 from devsim.experiment.training.settings import Experiment
-from devsim.export.checkpoint import load_network, read_tensors, write_network, write_tensors
+from devsim.export.checkpoint import read_tensors, write_network, write_tensors
 from devsim.learn.anchors import Anchors
 from devsim.learn.tensorboard import TensorBoard
 from devsim.learn.trainer import Hook, Trainer
 from devsim.runs.folder import RunFolder
+from devsim.sweeps.parts import Parts
+from devsim.sweeps.resumable import ProcessGroup, in_turn, resumable_map
 
 
 @dataclass
@@ -51,6 +52,35 @@ class Trial:
         return f"checkpoints/{self.name}.safetensors"
 
 
+_State = tuple[Trial, dict[str, Tensor]]  # a trial so far, and the tensors of its network and method
+
+
+class _Finished(Parts[Trial, Trial]):
+    """The trial itself has written its checkpoint."""
+
+    def files(self, job: Trial) -> list[str]:
+        return [job.record, job.checkpoint]
+
+    def write(self, job: Trial, result: Trial) -> None:
+        self.folder.write_json(job.record, asdict(result))
+
+    def read(self, job: Trial) -> Trial:
+        return Trial(**self.folder.read_json(job.record))
+
+
+class _BetweenTasks(Parts[Trial, _State]):
+    def files(self, job: Trial) -> list[str]:
+        return [f"trials/{job.name}.safetensors"]
+
+    def write(self, job: Trial, result: _State) -> None:
+        trial, tensors = result
+        write_tensors(self.folder.path / self.files(job)[0], tensors, {"trial": asdict(trial)})
+
+    def read(self, job: Trial) -> _State:
+        tensors, about = read_tensors(self.folder.path / self.files(job)[0])
+        return Trial(**about["trial"]), tensors
+
+
 class _Log(Hook):
     def __init__(self, trial: Trial, progress: Progress) -> None:
         self.trial, self.progress = trial, progress
@@ -75,18 +105,20 @@ class TrialRunner:
 
     def complete(self, planned: Sequence[Trial], group: ProcessGroup) -> dict[str, list[Trial]]:
         """Return the finished trials by method, running those that the folder lacks."""
-        missing = group.from_leader(lambda: [trial for trial in planned if not self.folder.has(trial.record)])
-        group.share(missing, self._run)
-        elsewhere = len(planned) - len(missing[group.rank :: group.size])
-        self.progress.advance(
-            "finished trials", elsewhere * len(self.tasks) * self.experiment.training.epochs
-        )
-        finished: dict[str, list[Trial]] = {}
-        for trial in planned:
-            finished.setdefault(trial.method, []).append(Trial(**self.folder.read_json(trial.record)))
-        return finished
+        done = {}
+        for job, trial, fresh in resumable_map(
+            partial(in_turn, self._run), planned, _Finished(self.folder), group
+        ):
+            done[job.name] = trial
+            _BetweenTasks(self.folder).discard(job)
+            if not fresh:
+                self.progress.advance("finished trials", len(self.tasks) * self.experiment.training.epochs)
+        by_method: dict[str, list[Trial]] = {}
+        for job in planned:
+            by_method.setdefault(job.method, []).append(done[job.name])
+        return by_method
 
-    def _run(self, trial: Trial) -> None:
+    def _run(self, trial: Trial) -> Trial:
         experiment, tasks = self.experiment, self.tasks
         net = chip = build_network(experiment, tasks, trial.seed, self.device)
         if not experiment.training.defect_aware:
@@ -94,18 +126,15 @@ class TrialRunner:
                 replace(experiment, hardware=experiment.hardware.ideal()), tasks, trial.seed, self.device
             )
         method = experiment.methods[trial.method].hook(net, trial.strength)
-        tester, state = (
-            build_trainer(experiment, chip, [], trial.seed),
-            self.folder.path / f"trials/{trial.name}.safetensors",
-        )
+        tester, states = build_trainer(experiment, chip, [], trial.seed), _BetweenTasks(self.folder)
 
         def accuracies(part: str) -> list[float]:
             if chip is not net:
                 chip.load_state_dict(dict(net.named_parameters()), strict=False)
             return [tester.evaluate(each, part) for each in tasks]
 
-        if state.exists():
-            trial = self._restore(state, tester, net, method)
+        if states.holds(trial):
+            trial = self._restore(states.read(trial), tester, net, method)
         else:
             trial.untrained = accuracies("test") if len(tasks) > 1 else []
         hooks = [_Log(trial, self.progress), method]
@@ -134,14 +163,12 @@ class TrialRunner:
                     for part, d in (("net", net.state_dict()), ("method", held))
                     for k, v in d.items()
                 }
-                write_tensors(state, tensors, {"trial": asdict(trial)})
+                states.store(trial, (trial, tensors))
         write_network(chip, self.folder.path / trial.checkpoint, input_shape=tasks[0].train.x.shape[1:])
-        self.folder.write_json(trial.record, asdict(trial))
-        state.unlink(missing_ok=True)
+        return trial
 
-    def _restore(self, state: Path, trainer: Trainer, net: nn.Module, method: Hook) -> Trial:
-        tensors, about = read_tensors(state)
-        trial = Trial(**about["trial"])
+    def _restore(self, state: _State, trainer: Trainer, net: nn.Module, method: Hook) -> Trial:
+        trial, tensors = state
         parts = {
             p: {k.removeprefix(p): v for k, v in tensors.items() if k.startswith(p)}
             for p in ("net.", "method.")
@@ -158,6 +185,6 @@ class TrialRunner:
     def trained(self, trial: Trial) -> Trainer:
         """Return a trainer around the network that `trial` ended with."""
         net = build_network(self.experiment, self.tasks, trial.seed, self.device)
-        return build_trainer(
-            self.experiment, load_network(self.folder.path / trial.checkpoint, net), [], trial.seed
-        )
+        # Not load_network, which wants the very same profile: a resumed run's may differ in its last digits.
+        net.load_state_dict(read_tensors(self.folder.path / trial.checkpoint)[0])
+        return build_trainer(self.experiment, net, [], trial.seed)
