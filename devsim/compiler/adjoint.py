@@ -7,7 +7,7 @@ the reference backend differentiate the same graph independently.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from devsim.compiler.algebra import expand_extrema
 from devsim.physics.expression import (
@@ -82,8 +82,14 @@ def adjoint(seeds: Sequence[tuple[Node, Node]]) -> Mapping[str, Node]:
     )
 
 
+def gradient(root: Node, names: Collection[str]) -> dict[str, Node]:
+    """Return the derivatives of `root` by those of `names` that it depends on."""
+    found = adjoint([(guard_untaken(expand_extrema([root], names))[0], ONE)])
+    return {name: slope for name, slope in found.items() if name in names and slope is not ZERO}
+
+
 def derivative(root: Node, name: str) -> Node:
-    return adjoint([(guard_untaken(expand_extrema([root], [name]))[0], ONE)]).get(name, ZERO)
+    return gradient(root, [name]).get(name, ZERO)
 
 
 def written_out(roots: Sequence[Node], target: Target) -> list[Node]:

@@ -91,6 +91,8 @@ class Model:
     spike_unit: str  # of the two sides of the spike condition
     written: Mapping[str, Any]  # the file's content, which reads back as this model
     reset: str = "hard"
+    unknowns: Mapping[str, State] = field(default_factory=dict)  # `start` is the first guess
+    residuals: tuple[Node, ...] = ()  # the unknowns make each of them 0
 
     @functools.cached_property
     def _identity(self) -> str:
@@ -113,7 +115,7 @@ class Model:
         return resolved
 
     def inline(self, expression: Node) -> Node:
-        """Return `expression` in terms of the input, states and parameters alone."""
+        """Return `expression` in terms of the input, states, unknowns and parameters alone."""
         return substitute(expression, self._inlined)
 
     def after_event(self, event: Event) -> dict[str, Node]:

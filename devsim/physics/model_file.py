@@ -43,6 +43,7 @@ _KEYS = (
     "input",
     "parameters",
     "states",
+    "unknowns",
     "equations",
     "events",
     "outputs",
@@ -51,6 +52,7 @@ _KEYS = (
 _TRIGGERS = ("when", "crosses", "after")
 _OUTPUT_UNITS = {"voltage": "V", "current": "A", "power": "W"}
 _INEQUALITIES = ("lt", "le", "gt", "ge")
+_IMPLICIT = re.compile(r"\s*0\s*=(?!=)(.*)", re.DOTALL)
 _ASSIGNMENT = re.compile(r"\s*(?:d\s*(\w+)\s*/\s*dt|(\w+))\s*=(?!=)(.*)", re.DOTALL)
 
 
@@ -83,7 +85,16 @@ class _ModelReader:
         self.fixed = {name: self.kinds[name] for name in parameters}
         state_fields = get("states").mapping()
         state_units = {name: self.state_unit(name, spec) for name, spec in state_fields.items()}
+        unknown_fields = get("unknowns").mapping()
+        for name, spec in unknown_fields.items():
+            self.declare(name, spec, spec.mapping(("unit", "start", "doc"), required=("unit",))["unit"])
         quantities, derivatives = self.equations(state_units)
+        implicit = [
+            (line, found[1])
+            for line in get("equations").items()
+            if (found := _IMPLICIT.fullmatch(line.text()))
+        ]
+        residuals = tuple(self.expression(line, None, text=right) for line, right in implicit)
         states = {name: self.state(spec, state_units[name]) for name, spec in state_fields.items()}
         events: dict[str, Event] = {}
         for name, spec in get("events").mapping().items():
@@ -103,10 +114,15 @@ class _ModelReader:
                 self.expression(item, "condition", self.fixed) for item in get("require").items()
             ),
             spike_unit="1",
+            unknowns={
+                name: self.state(spec, spec.get("unit").text()) for name, spec in unknown_fields.items()
+            },
+            residuals=residuals,
             written={"format": FORMAT, "name": name}
             | {key: value for key, value in self.document.plain().items() if key not in ("format", "name")},
         )
         self.check_whole(model)
+        self.check_implicit(model, [line for line, _ in implicit])
         kind = kind_of(model.spike_margin(), self.kinds) if SPIKE in events else "any"
         unit = "1" if kind == "any" else str(kind)
         return replace(model, spike_unit="delta_K" if unit == "K" else unit)
@@ -175,9 +191,11 @@ class _ModelReader:
         named: dict[str, Node] = {}
         rates: dict[str, tuple[Field, str]] = {}
         for line in self.document.get("equations").items():
+            if _IMPLICIT.fullmatch(line.text()):
+                continue
             match = _ASSIGNMENT.fullmatch(line.text())
             if not match:
-                raise line.wrong("'dx/dt = ...' or 'name = ...'")
+                raise line.wrong("'dx/dt = ...', 'name = ...' or '0 = ...'")
             state, name, right = match.groups()
             if name:
                 self.claim(name, line)
@@ -206,7 +224,8 @@ class _ModelReader:
         except graphlib.CycleError as error:
             cycle = error.args[1]
             raise self.declared[cycle[0]].error(
-                f"defined in a circle: {' -> '.join(cycle)}. Solve for one of them, or make it a state."
+                f"defined in a circle: {' -> '.join(cycle)}. Solve for one of them, or list it under 'unknowns' "
+                "and write its equation as '0 = ...'."
             ) from None
         for name in order:
             with self.declared[name].blame():
@@ -271,7 +290,10 @@ class _ModelReader:
             raise get("states").error(
                 f"discrete states combine in over {MAX_MODES} ways. Declare fewer values."
             )
-        if len(in_order([*model.quantities.values(), *model.derivatives.values()])) > MAX_OPERATIONS:
+        if (
+            len(in_order([*model.quantities.values(), *model.derivatives.values(), *model.residuals]))
+            > MAX_OPERATIONS
+        ):
             raise get("equations").error(f"more than {MAX_OPERATIONS} operations. Write a smaller model.")
         for name, event in model.events.items():
             spec = get("events").get(name)
@@ -282,6 +304,34 @@ class _ModelReader:
                     "one inequality, such as 'v > V_th', and the rest under 'while'"
                 )
             self.check_discrete(model, event, spec.get("then"))
+
+    def check_implicit(self, model: Model, lines: list[Field]) -> None:
+        """Each unknown needs an equation of its own. One that is taken is freed if its owner can move on."""
+        uses = [
+            [name for name in symbols_in(model.inline(r)) if name in model.unknowns] for r in model.residuals
+        ]
+        owners: dict[str, int] = {}
+
+        def assign(row: int, tried: set[str]) -> bool:
+            for name in sorted(uses[row], key=owners.__contains__):
+                if name not in tried:
+                    tried.add(name)
+                    if name not in owners or assign(owners[name], tried):
+                        owners[name] = row
+                        return True
+            return False
+
+        for row, line in enumerate(lines):
+            if kind_of(model.residuals[row], self.kinds) == "condition":
+                raise line.wrong("a number after '0 =', not a condition")
+            if not assign(row, set()):
+                raise line.error(
+                    "no unknown is left for this equation to fix. Add one under 'unknowns', or remove it."
+                )
+        for name in (name for name in model.unknowns if name not in owners):
+            raise self.declared[name].error(
+                f"no equation is left to fix it. Add one such as '0 = {name} - ...'."
+            )
 
     def check_discrete(self, model: Model, event: Event, place: Field) -> None:
         allowed = model.inline(event.gate) & model.inline(event.condition)
