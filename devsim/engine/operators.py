@@ -19,6 +19,7 @@ from torch import Tensor
 
 from devsim.compiler.program import Program
 from devsim.errors import DevsimError
+from devsim.private_api.torch import dispatch_mode_count, in_func_transform, is_legacy_batched, is_tracing
 
 # Operators take only plain values, so a program travels as its key.
 PROGRAMS: dict[str, Program] = {}
@@ -124,10 +125,10 @@ def _untraced(tensor: Tensor) -> bool:
     return not (
         torch.compiler.is_compiling()
         or type(tensor) is not Tensor
-        or torch._C._len_torch_dispatch_stack()
-        or torch._C._are_functorch_transforms_active()
-        or torch._C._functorch.is_legacy_batchedtensor(tensor)
-        or torch._C._is_tracing()
+        or dispatch_mode_count()
+        or in_func_transform()
+        or is_legacy_batched(tensor)
+        or is_tracing()
     )
 
 

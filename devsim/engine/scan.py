@@ -11,6 +11,7 @@ from devsim.compiler.program import Program
 from devsim.engine import operators, reference
 from devsim.engine.backends import choose_backend
 from devsim.engine.operators import PROGRAMS, working_dtype
+from devsim.private_api.torch import in_func_transform
 
 
 class Engine:
@@ -37,7 +38,7 @@ class Engine:
 
     def backend_for(self, wanted: str, x: Tensor, coefficients: Tensor) -> str:
         # torch.func needs operations that it can batch, and an empty tensor needs no kernel.
-        if x.numel() == 0 or x.is_meta or (wanted == "auto" and torch._C._are_functorch_transforms_active()):
+        if x.numel() == 0 or x.is_meta or (wanted == "auto" and in_func_transform()):
             return "reference"
         return choose_backend(wanted, self.key, working_dtype(x.dtype), coefficients.ndim > 1, x.device)
 

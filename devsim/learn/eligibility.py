@@ -18,6 +18,7 @@ from devsim.analysis.stability import retention
 from devsim.nn.carry import Slot, Stream, check_spiking
 from devsim.nn.context import context, joining
 from devsim.nn.neurons import Neurons
+from devsim.private_api.torch import convolve
 
 _Use = tuple[nn.Module, int]
 
@@ -67,7 +68,7 @@ class _TracedStream(Stream):
         echo = (
             nn.functional.linear(past, layer.weight, bias)
             if linear
-            else layer._conv_forward(past, layer.weight, bias)
+            else convolve(layer, past, layer.weight, bias)
         )
         return output + (echo - echo.detach())
 

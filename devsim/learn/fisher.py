@@ -14,12 +14,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.grad import conv2d_weight
-from torch.utils._pytree import tree_leaves
 
 from devsim.errors import DevsimError, quote
 from devsim.nn.chunked import Chunked
 from devsim.nn.context import using
 from devsim.nn.convert import Converted
+from devsim.private_api.torch import tree_leaves
 
 Forward = Callable[[Tensor], Any]
 Loss = Callable[[Any, Tensor], Tensor]

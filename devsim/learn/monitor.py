@@ -21,6 +21,7 @@ from devsim.learn.step_log import StepLog
 from devsim.nn.carry import check_spiking
 from devsim.nn.context import Passes, context, joining
 from devsim.nn.neurons import Neurons
+from devsim.private_api.torch import in_backward
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -58,7 +59,7 @@ class Monitor:
     @torch.compiler.disable
     def observe(self, layer: Neurons, x: Tensor, elapsed: int, scan: Callable[[], Any]) -> Any:
         """Run one call of a layer, and log it."""
-        recomputed = torch._C._current_graph_task_id() != -1  # by checkpointing, during backward
+        recomputed = in_backward()  # by checkpointing
         if layer not in self._names or x.numel() == 0 or recomputed:
             return scan()
         use = self._passes.use(layer)

@@ -8,13 +8,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from devsim.private_api.torch import saved_tensors_hooks, version_of
+
 
 class SavedBytes(torch.autograd.graph.saved_tensors_hooks):
     """Within the block, `total` grows by the bytes of each distinct tensor that is saved."""
 
     def __init__(self) -> None:
         # Only the innermost hooks run, so those of checkpointing or offloading must be called from here.
-        outer = torch._C._autograd._top_saved_tensors_default_hooks(False)
+        outer = saved_tensors_hooks()
         pack, unpack = outer or (_pack, _unpack)
         self._sizes = sizes = dict[tuple[int, int], int]()
 
@@ -31,12 +33,12 @@ class SavedBytes(torch.autograd.graph.saved_tensors_hooks):
 
 
 def _pack(tensor: Tensor) -> tuple[Tensor, int]:
-    return tensor.detach(), tensor._version
+    return tensor.detach(), version_of(tensor)
 
 
 def _unpack(packed: tuple[Tensor, int]) -> Tensor:
     tensor, version = packed
-    if tensor._version != version:  # hooks switch autograd's own check off
+    if version_of(tensor) != version:  # hooks switch autograd's own check off
         raise RuntimeError(
             "a tensor needed for gradient computation has been modified by an inplace operation"
         )

@@ -9,12 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from devsim.private_api.torch import in_func_transform
+
 
 def can_pack(x: Tensor) -> bool:
     """Is this plain eager mode, where the values may be looked at?"""
     return not (
         torch.compiler.is_compiling()
-        or torch._C._are_functorch_transforms_active()
+        or in_func_transform()
         or x.is_meta
         or (x.is_cuda and torch.cuda.is_current_stream_capturing())
     )

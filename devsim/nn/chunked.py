@@ -7,12 +7,12 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_map_only
 
 from devsim.errors import DevsimError, check_choice, check_count
 from devsim.nn.encode import SpikeEncoder
 from devsim.nn.recompute import ChunkedRun
 from devsim.nn.time import Rate, TimeSource, check_time_axis, repeated
+from devsim.private_api.torch import tree_map_only
 
 
 def summed_over_time(x: Tensor) -> Tensor:

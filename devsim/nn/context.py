@@ -14,6 +14,7 @@ from typing import Any
 from torch import nn
 
 from devsim.errors import warn_once
+from devsim.private_api.torch import is_replica
 
 
 class _Context(threading.local):
@@ -75,7 +76,7 @@ class TimeLayer(nn.Module):
         return None
 
     def check_time_whole(self) -> None:
-        if getattr(self, "_is_replica", False) and not context.made_time:
+        if is_replica(self) and not context.made_time:
             warn_once(
                 "DataParallel splits axis 0. If that is time, each device now starts a piece of the sequence from "
                 "rest, and the result is wrong. For [T, B, ...] input pass dim=1, or put devsim.Repeat inside."

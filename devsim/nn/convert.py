@@ -10,7 +10,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
-from torch.utils import _pytree as pytree
 
 from devsim.errors import DevsimError, check_count, quote, warn_once
 from devsim.nn.chunked import mean_of, summed_over_time
@@ -20,6 +19,7 @@ from devsim.nn.recompute import ChunkedRun
 from devsim.nn.rerun import Rerun, weight_places
 from devsim.nn.time import TimeSource
 from devsim.physics.profile import ProfileLike, load_profile
+from devsim.private_api.torch import tree_flatten, tree_leaves, tree_map, tree_unflatten
 
 # Sigmoid and softmax are left out: they are mostly gates and probabilities.
 ACTIVATIONS: tuple[type[nn.Module], ...] = (
@@ -89,7 +89,7 @@ class Converted(TimeSource):
             return getattr(self.model, name)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        leaves, nest = pytree.tree_flatten((args, kwargs))
+        leaves, nest = tree_flatten((args, kwargs))
         tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
         if not tensors or tensors[0].ndim == 0:
             raise DevsimError("convert: the network got no batch. Pass a tensor [B, ...].")
@@ -98,7 +98,7 @@ class Converted(TimeSource):
 
         def folded(inputs: Sequence[Tensor], count: int) -> Any:
             repeats = iter([_fold(x, batch, count) for x in inputs])
-            args, kwargs = pytree.tree_unflatten(
+            args, kwargs = tree_unflatten(
                 [next(repeats) if leaf is Tensor else leaf for leaf in others], nest
             )
             with using(folded_steps=count):
@@ -152,7 +152,7 @@ class Converted(TimeSource):
 
 
 def _tensors(output: Any) -> list[Tensor]:
-    return [leaf for leaf in pytree.tree_leaves(output) if isinstance(leaf, Tensor)]
+    return [leaf for leaf in tree_leaves(output) if isinstance(leaf, Tensor)]
 
 
 def _map_tensors(function: Any, output: Any) -> Any:
@@ -164,7 +164,7 @@ def _map_tensors(function: Any, output: Any) -> Any:
             )
         return function(value) if isinstance(value, Tensor) else value
 
-    return pytree.tree_map(leaf, output)
+    return tree_map(leaf, output)
 
 
 def _fold(x: Tensor, batch: int, steps: int) -> Tensor:

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from devsim.nn.accurate import AccurateRun, accurate
 from devsim.nn.modes import evaluating
 from devsim.nn.synapses import Synapses
+from devsim.private_api.torch import convolve
 
 
 class Meter:
@@ -31,9 +32,7 @@ class Meter:
             if isinstance(layer, nn.Linear):
                 return (x @ weight.double().sum(0)).sum().item()
             return (
-                layer._conv_forward(x, weight.double().unflatten(0, (layer.groups, -1)).sum(1), None)
-                .sum()
-                .item()
+                convolve(layer, x, weight.double().unflatten(0, (layer.groups, -1)).sum(1), None).sum().item()
             )
 
         totals = self._weights.setdefault(layer, Counter())

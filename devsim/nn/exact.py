@@ -8,17 +8,19 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
+from devsim.private_api.torch import own_buffers
+
 
 class ExactBuffers(nn.Module):
     """Its buffers follow `.to(device)`, but not `.half()`, which would turn 1 nF into 0."""
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        exact = dict(self._buffers)
-        self._buffers.clear()
+        exact = dict(own_buffers(self))
+        own_buffers(self).clear()
         super()._apply(fn, recurse)
         device = fn(torch.zeros(0, device=next(b.device for b in exact.values() if b is not None))).device
         device = torch.device("cpu") if device.type == "mps" else device  # it has no float64
-        self._buffers.update(
+        own_buffers(self).update(
             {name: None if value is None else value.to(device) for name, value in exact.items()}
         )
         return self

@@ -29,6 +29,7 @@ from devsim.physics.expression import TRUE, Node, apply, evaluate, substitute, s
 from devsim.physics.model import SPIKE
 from devsim.physics.profile import Profile
 from devsim.physics.spread import drawn_devices
+from devsim.private_api.torch import in_func_transform
 
 _DERIVED = ("_engine", "_is_valid")
 
@@ -189,11 +190,7 @@ class NeuronParameters(ExactBuffers):
         values = self.values()
         coefficients = self._coefficients_of(values)
         [valid] = self._is_valid(coefficients, *[value.detach() for value in values.values()])
-        if (
-            coefficients.device.type != "cpu"
-            or torch._C._are_functorch_transforms_active()
-            or torch.compiler.is_compiling()
-        ):
+        if coefficients.device.type != "cpu" or in_func_transform() or torch.compiler.is_compiling():
             # Raising would wait for the device, so the spikes become NaN instead.
             return torch.where(valid.all(), coefficients, torch.nan)
         if not valid.all():

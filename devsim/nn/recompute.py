@@ -9,12 +9,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
-from torch.utils import _pytree as pytree
 
 from devsim.errors import DevsimError, warn_once
 from devsim.nn.carry import Slot, Slots, Stream
 from devsim.nn.context import bookmark, context, using
 from devsim.nn.rerun import Rerun, weight_places
+from devsim.private_api.torch import backward_keeps_graph, tree_flatten, tree_leaves, tree_unflatten
 
 # (inputs for a chunk, its number of steps) -> any nest of tensors
 Call = Callable[[Sequence[Tensor], int], Any]
@@ -58,9 +58,7 @@ class ChunkedRun:
         tensors = (*inputs, *(carried[key].state for key in self.first_keys), *weight_places(self.caller))
         self.keeps = torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors)
         found = iter(_Recomputed.apply(self, *tensors))
-        output = pytree.tree_unflatten(
-            [next(found) if leaf is Tensor else leaf for leaf in self.leaves], self.nest
-        )
+        output = tree_unflatten([next(found) if leaf is Tensor else leaf for leaf in self.leaves], self.nest)
         for key, elapsed in self.ended.items():
             carried[key] = Slot(next(found) if key in self.state_keys else None, elapsed)
         return output
@@ -92,7 +90,7 @@ class ChunkedRun:
             if self.keeps:
                 self.rerun.record(index)
             with using(keeps_state=self.keeps and end < self.steps):
-                leaves, self.nest = pytree.tree_flatten(
+                leaves, self.nest = tree_flatten(
                     self._run(slots, self._piece(inputs, begin, end), end - begin)
                 )
             self._gather(outputs, [leaf for leaf in leaves if isinstance(leaf, Tensor)], begin, end)
@@ -145,7 +143,7 @@ class ChunkedRun:
             )
             with self.rerun.again(index, weights):
                 result = self._run(slots, self._piece(sources, 0, end - begin), end - begin)
-            pieces = [leaf for leaf in pytree.tree_leaves(result) if isinstance(leaf, Tensor)]
+            pieces = [leaf for leaf in tree_leaves(result) if isinstance(leaf, Tensor)]
             shares = [g if g is None or self.summed else g[begin:end] for g in g_outputs]
             seeds = [
                 *zip(pieces, shares, strict=True),
@@ -208,6 +206,6 @@ class _Recomputed(torch.autograd.Function):
     def backward(ctx: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
         tensors = ctx.saved_tensors
         found = ctx.run.backward(tensors, ctx.needs_input_grad[1:], gradients)
-        if not torch._C._autograd._get_current_graph_task_keep_graph():
+        if not backward_keeps_graph():
             del ctx.run  # a loss that is kept for logging must not keep the borders
         return None, *found

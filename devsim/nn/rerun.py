@@ -12,17 +12,16 @@ from torch import Tensor, nn
 from devsim.nn.context import using
 from devsim.nn.exact import ExactBuffers
 from devsim.nn.modes import in_modes
+from devsim.private_api.torch import own_buffers, parameter_places
 
 _Place = tuple[dict[str, Any], str]  # where a module keeps a tensor
 
 
 def weight_places(root: nn.Module) -> dict[Tensor, list[_Place]]:
-    """Return each weight with every place that holds it. A DataParallel replica keeps them as attributes."""
+    """Return each weight with every place that holds it."""
     places: dict[Tensor, list[_Place]] = {}
     for module in root.modules():
-        held = [(module._parameters, name) for name in module._parameters]
-        held += [(vars(module), name) for name in vars(module).get("_former_parameters", ())]
-        for store, name in held:
+        for store, name in parameter_places(module):
             if (weight := store[name]) is not None:
                 places.setdefault(weight, []).append((store, name))
     return places
@@ -50,7 +49,7 @@ class Rerun:
         self.autocast = torch.get_autocast_dtype(device.type), torch.is_autocast_enabled(device.type)
         self.random: list[Tensor] = []
         self.weights = list(weight_places(root).values())
-        stores: list[dict[str, Any]] = [m._buffers for m in root.modules() if not isinstance(m, ExactBuffers)]
+        stores = [own_buffers(m) for m in root.modules() if not isinstance(m, ExactBuffers)]
         self.buffers = [(store, name) for store in stores for name in store if store[name] is not None]
         self.initial: list[Tensor] = []
         self.changing: dict[int, Tensor] = {}  # such as BatchNorm's statistics: [count, ...]

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from devsim.errors import DevsimError, check_count, quote
 from devsim.nn.context import TimeLayer, context
+from devsim.private_api.torch import backward_hooks, is_replica
 
 
 def check_time_axis(layer: str, x: Tensor, least: int = 3) -> None:
@@ -27,7 +28,7 @@ def held_source(x: Tensor) -> Tensor | None:
         return None
     source = getattr(x, "_devsim_held", None)
     watched = source is not None and (
-        x.retains_grad or x._backward_hooks or x.requires_grad != source.requires_grad
+        x.retains_grad or backward_hooks(x) or x.requires_grad != source.requires_grad
     )
     return None if watched or (x.is_leaf and x.requires_grad) else source
 
@@ -47,7 +48,7 @@ class TimeSource(TimeLayer):
 
     def begin_time(self) -> int:
         """Return how many steps to make in this pass."""
-        if getattr(self, "_is_replica", False):
+        if is_replica(self):
             context.made_time = True  # after DataParallel split the input, so time is whole
         stream = self.stream()
         return (stream and stream.window) or self.steps or 1
