@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
-import codecs
 import hashlib
-import json
 import os
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import charset_normalizer
 import platformdirs
 
 from devsim.errors import DevsimError, quote, suggest
 
 _PACKAGE = Path(__file__).resolve().parent
+# Each encoding that is tried, and the codec that then reads the file. More would turn "µA" into Chinese.
+_CODECS = {
+    "utf_8": "utf_8_sig",
+    "cp1252": "cp1252",
+    "latin_1": "cp1252",  # for a stray byte that Windows-1252 leaves undefined
+    **{wide: wide for wide in ("utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be")},
+}
 
 
 def cache_folder() -> Path:
@@ -44,15 +50,20 @@ def locate(kind: str, name: str | os.PathLike[str], folder: str, base: Path | No
     return path
 
 
-def encoding_of(start: bytes) -> str:
-    """Return the encoding of text that starts with these bytes: a Unicode one, or else Windows' own."""
-    if (wide := json.detect_encoding(start)).startswith(("utf-16", "utf-32")):
-        return wide
-    try:
-        codecs.getincrementaldecoder("utf-8")().decode(start)
-    except UnicodeDecodeError:
-        return "cp1252"
-    return "utf-8-sig"
+def encoding_of(text: bytes) -> str | None:
+    """Return the codec for these bytes, which must end between two characters; None if they are no text."""
+    # Headings and numbers are messy beside prose, so refuse little but the zero bytes of a wider encoding.
+    matches = charset_normalizer.from_bytes(
+        text,
+        steps=1,
+        threshold=3,
+        cp_isolation=list(_CODECS),
+        preemptive_behaviour=False,
+        enable_fallback=False,
+    )
+    fitting = [_CODECS[name] for match in matches for name in match.could_be_from_charset]
+    # UTF-8 first, then Windows-1252: the library ranks as for prose, and would often read "µA" as "ÂµA".
+    return min(fitting, key=lambda codec: (codec != "utf_8_sig", codec != "cp1252"), default=None)
 
 
 def file_hashes(paths: Iterable[Path]) -> dict[str, str]:

@@ -6,6 +6,7 @@ Scalars stay text until a schema asks for a type, so YAML 1.1's readings of `3e-
 
 from __future__ import annotations
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -60,11 +61,11 @@ def dump_yaml(data: dict[str, Any]) -> str:
 
 
 def _decode(raw: bytes, path: Path) -> str:
-    try:
-        # Text pasted from a web page has no-break spaces, which YAML does not count as spaces.
-        return raw.decode(encoding_of(raw)).rstrip("\x1a").replace("\N{NO-BREAK SPACE}", " ")
-    except UnicodeDecodeError:
-        raise DevsimError(f"{path}: not a text file. Save it as UTF-8.") from None
+    if encoding := encoding_of(raw):
+        with suppress(UnicodeDecodeError):
+            # Text pasted from a web page has no-break spaces, which YAML does not count as spaces.
+            return raw.decode(encoding).rstrip("\x1a").replace("\N{NO-BREAK SPACE}", " ")
+    raise DevsimError(f"{path}: not a text file. Save it as UTF-8.")
 
 
 class _Builder:

@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import gzip
-import hashlib
-import http.client
 import math
-import urllib.request
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from devsim.errors import DevsimError
-from devsim.files import cache_folder, replacing
+from devsim.files import cache_folder
 
 FILES = (
     "train-images-idx3-ubyte",
@@ -23,7 +20,6 @@ FILES = (
     "t10k-labels-idx1-ubyte",
 )
 _SYSTEM_FOLDER = Path("/usr/share/datasets")  # where Debian's packages put them
-_LARGEST_DOWNLOAD = 64 * 1024 * 1024
 
 
 @dataclass(frozen=True)
@@ -77,28 +73,19 @@ def fetch(source: Source) -> list[Path]:
     """Return the files from the system's copy or the cache, downloading what is missing."""
     if all(_find(_SYSTEM_FOLDER / source.folder, name) for name in FILES):
         return files_in(_SYSTEM_FOLDER / source.folder)
+    import pooch  # here, since it is slow to load and most runs download nothing
+
     folder = cache_folder() / "data" / source.folder
     for name, md5 in zip(FILES, source.md5, strict=True):
-        path, url = folder / f"{name}.gz", f"{source.url}{name}.gz"
-        if path.is_file() and _md5(path.read_bytes()) == md5:
-            continue
-        remedy = (
-            "Try again, or fetch the four IDX files yourself and give their folder as the data's 'folder'."
-        )
+        url = f"{source.url}{name}.gz"
         try:
-            with urllib.request.urlopen(url, timeout=30) as response:
-                content = response.read(_LARGEST_DOWNLOAD)
-        except (OSError, http.client.HTTPException) as error:
-            raise DevsimError(f"{url}: the download failed ({error}). {remedy}") from None
-        if _md5(content) != md5:
-            raise DevsimError(f"{url}: got checksum {_md5(content)}, expected {md5}. {remedy}")
-        with replacing(path) as scratch:
-            scratch.write_bytes(content)
+            pooch.retrieve(url, f"md5:{md5}", f"{name}.gz", folder)
+        except (OSError, ValueError) as error:  # ValueError: the wrong checksum
+            raise DevsimError(
+                f"{url}: the download failed ({error}). "
+                "Try again, or fetch the four IDX files yourself and give their folder as the data's 'folder'."
+            ) from None
     return files_in(folder)
-
-
-def _md5(content: bytes) -> str:
-    return hashlib.md5(content, usedforsecurity=False).hexdigest()
 
 
 def read(path: Path) -> np.ndarray:

@@ -23,7 +23,7 @@ def run_fit(document: Document, out: Path | None) -> dict[str, Any]:
     record = document.record(fit.profile, settings, dict(fit.profile.provenance["files"]))
     record |= {
         "start": start.to_dict(),
-        "versions": versions("lmfit", "scipy", "numpy"),
+        "versions": versions("scipy", "numpy"),
         "results": fit.summary(),
     }
 

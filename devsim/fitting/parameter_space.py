@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
-import lmfit
 import numpy as np
+from scipy.optimize import least_squares
 
 from devsim.fitting.objectives.objective import Values
 from devsim.physics.model import Model
@@ -82,28 +82,19 @@ class ParameterSpace:
         A faint pull of strength `tether` keeps what the data leaves open near its start, and most of all the load.
         """
         pull = tether * np.array([30.0 if name == LOAD else 1.0 for name in self.limits])
-        parameters, best = lmfit.Parameters(), [np.inf, np.ones(len(pull))]
-        for k, name in enumerate(self.limits):
-            parameters.add(f"x{k}", 1.0, True, *self._range(name))
+        bounds = np.sort([self._range(name) for name in self.limits]).T
+        first = np.clip(1.0, *bounds)
 
-        def point_of(trial: lmfit.Parameters) -> np.ndarray:
-            return np.array([parameter.value for parameter in trial.values()])
-
-        def objective(trial: lmfit.Parameters) -> np.ndarray:
-            point = point_of(trial)
+        def objective(point: np.ndarray) -> np.ndarray:
             found = np.append(residuals(self.values(point)), pull * np.arcsinh(point - 1))
-            if (cost := found @ found) < best[0]:
-                best[:] = cost, point
-            return found if np.isfinite(cost) else np.full(len(found), np.nan)
+            return found if np.isfinite(found @ found) else np.full(len(found), np.nan)
 
-        def jacobian(trial: lmfit.Parameters) -> np.ndarray:
-            point = point_of(trial)
+        def jacobian(point: np.ndarray) -> np.ndarray:
             return np.vstack([self.jacobian(residuals, point), np.diag(pull / np.hypot(point - 1, 1))])
 
-        if not np.isfinite(objective(parameters)).all():
+        if not np.isfinite(objective(first)).all():
             return self.start, True
-        options = {"jac": jacobian, "ftol": 1e-8, "xtol": 1e-9, "gtol": None, "x_scale": 1.0}
-        result = lmfit.minimize(
-            objective, parameters, "least_squares", nan_policy="propagate", max_nfev=max_steps + 2, **options
+        result = least_squares(
+            objective, first, jacobian, bounds, ftol=1e-8, xtol=1e-9, gtol=None, max_nfev=max_steps + 2
         )
-        return self.values(np.asarray(best[1])), not result.aborted
+        return self.values(result.x), bool(result.success)

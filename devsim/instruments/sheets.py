@@ -46,9 +46,9 @@ def open_sheets(path: Path) -> list[Sheet]:
         return _workbook(path, size)
     if size > MAX_TEXT_BYTES:
         raise DevsimError(f"it is over the limit of {MAX_TEXT_BYTES / 1e9:g} GB. Save a shorter capture.")
-    encoding = encoding_of(start)
-    text = start.decode(encoding, errors="replace").rstrip("\x00\x1a")
-    if len(re.findall(r"[\x00-\x08]", text[:4096])) > 8:
+    encoding = encoding_of(_whole_characters(start))
+    text = start.decode(encoding, errors="replace").rstrip("\x00\x1a") if encoding else ""
+    if not encoding or len(re.findall(r"[\x00-\x08]", text[:4096])) > 8:
         raise DevsimError("it is a binary file. Export it from the instrument as CSV, text or xlsx.")
     lines = re.split(r"\r?\n|\r", text, maxsplit=_HEAD_ROWS)
     lines = lines[:-1] if len(lines) > _HEAD_ROWS or size > len(start) else lines
@@ -80,6 +80,12 @@ def open_sheets(path: Path) -> list[Sheet]:
         raise DevsimError(f"{problem.partition('error: ')[2].strip() or problem}. Mend that line.")
 
     return [Sheet("", head, lines, separator, body)]
+
+
+def _whole_characters(start: bytes) -> bytes:
+    """Drop the padding or the part of a character that a head may end in, and fill its last code unit."""
+    kept = start.rstrip(bytes([0, *range(0x80, 0x100)])) or start
+    return kept + bytes(-len(kept) % 4)
 
 
 def _plain_numbers(path: Path, first: int, columns: int, separator: str, decimal: str) -> pd.DataFrame | None:

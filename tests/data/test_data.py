@@ -1,6 +1,8 @@
 import dataclasses
 import gzip
 import hashlib
+import http.server
+import threading
 
 import numpy as np
 import pytest
@@ -47,14 +49,44 @@ def test_an_idx_folder(synthetic_idx):
         devsim.data.load("mnist", synthetic_idx)
 
 
-def test_downloads_are_checksummed(synthetic_idx, monkeypatch):
+@pytest.fixture
+def served(synthetic_idx, monkeypatch):
+    """The synthetic files on the loopback address: (their source, the paths asked for so far)."""
     monkeypatch.setenv("DEVSIM_CACHE", str(synthetic_idx / "cache"))
-    source = dataclasses.replace(idx.SOURCES["mnist"], folder="synthetic", url=synthetic_idx.as_uri() + "/")
-    with pytest.raises(devsim.DevsimError, match="checksum"):
-        idx.fetch(source)
-    assert not list(synthetic_idx.glob("cache/**/*.gz"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    asked = []
+
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        def __init__(self, *arguments):
+            super().__init__(*arguments, directory=synthetic_idx)
+
+        def log_request(self, *_):
+            asked.append(self.path)
+
     sums = tuple(hashlib.md5(path.read_bytes()).hexdigest() for path in idx.files_in(synthetic_idx))
-    assert idx.read(idx.fetch(dataclasses.replace(source, md5=sums))[0]).shape == (40, 3, 2)
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield idx.Source("synthetic", "synthetic", f"http://127.0.0.1:{server.server_port}/", sums), asked
+        server.shutdown()
+
+
+def test_only_what_is_missing_or_damaged_is_downloaded(served, tmp_path, capfd):
+    source, asked = served
+    paths = idx.fetch(source)
+    assert paths == [tmp_path / "cache" / "data" / "synthetic" / f"{name}.gz" for name in idx.FILES]
+    assert idx.fetch(source) == paths and len(asked) == 4
+    paths[0].write_bytes(b"damaged")
+    assert idx.read(idx.fetch(source)[0]).shape == (40, 3, 2) and asked[4:] == [f"/{paths[0].name}"]
+    assert capfd.readouterr().out == ""  # which --json needs for itself
+
+
+def test_a_failed_download_says_why_and_leaves_nothing(served, tmp_path):
+    source, _ = served
+    with pytest.raises(devsim.DevsimError, match=f"expected.*{'0' * 32}.*got {source.md5[0]}.*Try again"):
+        idx.fetch(dataclasses.replace(source, md5=("0" * 32,) * 4))
+    with pytest.raises(devsim.DevsimError, match="moved/train.*the download failed.*404.*Try again"):
+        idx.fetch(dataclasses.replace(source, url=source.url + "moved/"))
+    assert not list(tmp_path.glob("cache/data/synthetic/*"))
 
 
 def test_an_npz_file(tmp_path):

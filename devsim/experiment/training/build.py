@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import torch
 from torch import nn
+from torch.optim.lr_scheduler import CosineAnnealingLR
 
 from devsim.data import datasets as data
 from devsim.data.tasks import Task, permuted, split
@@ -50,14 +51,15 @@ class _CosineSchedule(Hook):
         self.epochs = epochs
 
     def before_task(self, trainer: Trainer, task: Task) -> None:
-        self.done, self.total = 0, self.epochs * math.ceil(len(task.train) / trainer.batch_size)
+        self.steps = self.epochs * math.ceil(len(task.train) / trainer.batch_size)
+        self.scheduler: CosineAnnealingLR | None = None  # the task's optimiser is yet to be made
+
+    def before_step(self, trainer: Trainer, task: Task) -> None:
+        self.scheduler = self.scheduler or CosineAnnealingLR(trainer.optimizer, self.steps)
 
     def after_step(self, trainer: Trainer, task: Task, loss: float) -> None:
-        self.done += 1
-        for group in trainer.optimizer.param_groups:
-            group["lr"] = (
-                trainer.optimizer.defaults["lr"] * (1 + math.cos(math.pi * self.done / self.total)) / 2
-            )
+        assert self.scheduler
+        self.scheduler.step()
 
 
 def build_trainer(experiment: Experiment, net: nn.Module, hooks: Sequence[Hook], seed: int) -> Trainer:
