@@ -1,9 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
+FLOORS := $(VENV)-floors
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: setup peers demo test test-long lint bench gpu-check
+.PHONY: setup peers demo test test-long test-floors lint bench gpu-check
 
 setup: $(VENV)/.installed
 
@@ -26,6 +27,15 @@ $(VENV)/brian2/.installed: | $(VENV)/.installed
 	$(VENV)/brian2/bin/python -m pip install --quiet brian2 "numpy<2.3" setuptools
 	touch $@
 
+# The lowest versions that pyproject.toml allows. torch alone stays at the version in constraints.txt, the one build
+# that the project is developed with: a second one would cost gigabytes. So torch's own floor is not tested here.
+$(FLOORS)/.installed: pyproject.toml constraints.txt tests/floors.py
+	$(PYTHON) -m venv --clear $(FLOORS)
+	$(FLOORS)/bin/python tests/floors.py > $(FLOORS)/floors.txt
+	$(FLOORS)/bin/python -m pip install --quiet --no-compile --constraint constraints.txt --constraint $(FLOORS)/floors.txt \
+		--editable ".[gpu,cluster,nir,tensorboard]" hypothesis pytest xlwt
+	touch $@
+
 demo: setup
 	$(BIN)/devsim run
 
@@ -34,6 +44,14 @@ test: setup
 
 test-long: setup
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal -m long
+
+# Quick tests that between them use every dependency.
+FLOOR_TESTS ?= tests/test_files.py tests/config tests/physics tests/instruments tests/data tests/cli/test_commands.py \
+	tests/fitting/test_curves.py tests/export/test_checkpoint.py tests/experiment/test_training.py \
+	tests/engine/test_gpu.py::test_nan_comes_out
+test-floors: $(FLOORS)/.installed
+	$(FLOORS)/bin/python -m pytest -m "not long" $(FLOOR_TESTS)
+	$(FLOORS)/bin/python -m pytest tests/sweeps -k cluster
 
 lint: setup
 	$(BIN)/ruff check .
