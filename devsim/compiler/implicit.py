@@ -118,7 +118,7 @@ def _iteration(names: list[str], residuals: list[Node], epsilon: float) -> Newto
     slopes = [gradient(residual, names) for residual in residuals]
     solved = solve_linear([row | {"": each} for row, each in zip(slopes, residuals, strict=True)], names)
     moves = {name: solved[name].get("", ZERO) for name in names}
-    sizes = [_size_of_terms(residual) for residual in residuals]
+    sizes = [size_of_terms(residual) for residual in residuals]
     exact = _all(
         [
             apply("lt", _abs(r), 4 * epsilon * s) | apply("eq", r, 0)
@@ -164,7 +164,7 @@ def _all(conditions: list[Node]) -> Node:
     return functools.reduce(Node.__and__, conditions, TRUE)
 
 
-def _size_of_terms(root: Node) -> Node:
+def size_of_terms(root: Node) -> Node:
     """Return what `root` would be if none of its terms cancelled: the scale of its rounding error."""
     sizes: dict[Node, Node] = {}
     for node in in_order([root]):
