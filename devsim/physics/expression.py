@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import operator
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -140,15 +140,15 @@ def _shortcut(op: str, args: list[Node]) -> Node | None:
     return None
 
 
-def in_order(roots: Iterable[Node]) -> list[Node]:
-    """Return every node under `roots` once, operands first."""
+def in_order(roots: Iterable[Node], known: Container[Node] = ()) -> list[Node]:
+    """Return every node under `roots` once, operands first, without going into those that are `known`."""
     done: dict[Node, None] = {}
     stack = [(root, False) for root in reversed(list(roots))]
     while stack:
         node, ready = stack.pop()
         if ready:
             done[node] = None
-        elif node not in done:
+        elif node not in done and node not in known:
             stack.append((node, True))
             stack.extend((arg, False) for arg in reversed(node.args))
     return list(done)
