@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 
 SET = Option("Such as C_m=2nF.", "KEY=VALUE", flag="--set")
 DRIVES = (
-    "5V, step:FROM:TO:TIME, ramp:FROM:TO, pulse:LOW:HIGH:WIDTH:PERIOD, sine:OFFSET:AMPLITUDE:FREQUENCY, "
-    "or a file of time and value."
+    "5V, step:FROM:TO:TIME, ramp:FROM:TO, double_ramp:FROM:TO[:TO...], triangle:LOW:HIGH:PERIOD, "
+    "pulse:LOW:HIGH:WIDTH:PERIOD, sine:OFFSET:AMPLITUDE:FREQUENCY, or a file of time and value."
 )
 
 Device = Annotated["ProfileLike", Option("A built-in profile, or a YAML file.", positional=True)]

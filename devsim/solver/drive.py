@@ -17,6 +17,8 @@ MAX_SEGMENTS = 10_000_000
 _FORMS = {
     "step": "FROM:TO:TIME",
     "ramp": "FROM:TO",
+    "double_ramp": "FROM:TO[:TO...]",
+    "triangle": "LOW:HIGH:PERIOD",
     "pulse": "LOW:HIGH:WIDTH:PERIOD",
     "sine": "OFFSET:AMPLITUDE:FREQUENCY",
 }
@@ -93,7 +95,9 @@ def read_drive(field: Field, unit: str, duration: float) -> Drive:
         kind, *parts = given.split(":") if isinstance(given, str) else [given]
         if not parts and not str(kind).lower().endswith((".csv", ".txt")):
             return constant(field.quantity(unit))
-        names = _FORMS.get(kind, "").split(":")
+        written, repeats, _ = _FORMS.get(kind, "").partition("[")
+        names = written.split(":")
+        names += names[-1:] * (len(parts) - len(names)) if repeats else []
         if kind not in _FORMS or len(parts) != len(names):
             forms = ", ".join(f"{name}:{form}" for name, form in _FORMS.items())
             raise DevsimError(f"got {quote(given)}. Write a constant, an existing file, or one of {forms}.")
@@ -112,6 +116,13 @@ def _form(kind: str, numbers: list[float], duration: float) -> Drive:
         return Drive(np.array([[0, first, 0], [rest[0], second, 0]]))
     if kind == "ramp":
         return Drive(np.array([[0, first, (second - first) / duration]]))
+    if kind == "double_ramp":
+        return _double_ramp(first, [second, *rest], duration)
+    if kind == "triangle":
+        halves, slope = np.arange(_count(duration, rest[0] / 2)), (second - first) / (rest[0] / 2)
+        falls = halves % 2 == 1
+        columns = halves * rest[0] / 2, np.where(falls, second, first), np.where(falls, -slope, slope)
+        return Drive(np.column_stack(columns))
     if kind == "sine":
         return Drive(np.array([[0, first, 0]]), (second, 2 * math.pi * rest[0]))
     width, period = rest
@@ -120,6 +131,15 @@ def _form(kind: str, numbers: list[float], duration: float) -> Drive:
     starts = np.arange(_count(duration, period)) * period
     times = np.column_stack([starts, starts + width]).ravel()
     return Drive(np.column_stack([times, np.tile([second, first], len(starts)), np.zeros_like(times)]))
+
+
+def _double_ramp(rest: float, turns: list[float], duration: float) -> Drive:
+    """Go out to each turning point and back, at one rate throughout, as a source meter's equal steps do."""
+    levels = np.array([rest, *(level for turn in turns if turn != rest for level in (turn, rest))])
+    if len(levels) == 1:
+        return constant(rest)
+    travelled = np.append(0, np.cumsum(np.abs(np.diff(levels))))
+    return waveform(travelled / travelled[-1] * duration, levels)
 
 
 def waveform(times: Any, values: Any) -> Drive:
