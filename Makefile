@@ -33,7 +33,7 @@ $(FLOORS)/.installed: pyproject.toml constraints.txt tests/floors.py
 	$(PYTHON) -m venv --clear $(FLOORS)
 	$(FLOORS)/bin/python tests/floors.py > $(FLOORS)/floors.txt
 	$(FLOORS)/bin/python -m pip install --quiet --no-compile --constraint constraints.txt --constraint $(FLOORS)/floors.txt \
-		--editable ".[gpu,cluster,nir,tensorboard]" hypothesis pytest xlwt
+		--editable ".[gpu,cluster,nir,tensorboard]" hypothesis pint pytest xlwt
 	touch $@
 
 demo: setup

@@ -1,7 +1,7 @@
 """Numbers with units, read as an engineer writes them.
 
-pint knows the dimensions and factors, but never sees a user's text: its parser reads
-"1,5 V" as 15 V and "5k" as five Boltzmann constants, and it evaluates arithmetic.
+pint is not used: it reads "1,5 V" as 15 V and "5k" as five Boltzmann constants, it evaluates arithmetic,
+and it takes longer to load than a simulation takes to run. The tests check every unit here against it.
 """
 
 from __future__ import annotations
@@ -14,7 +14,6 @@ from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
 from numbers import Real
-from typing import Any
 
 from devsim.errors import DevsimError, quote
 
@@ -28,6 +27,16 @@ _SYMBOLS = {
     "C": "coulomb", "s": "second", "Hz": "hertz", "W": "watt", "J": "joule", "K": "kelvin", "m": "meter",
     "g": "gram", "N": "newton", "Pa": "pascal", "Wb": "weber", "eV": "electron_volt", "mol": "mole",
     "min": "minute", "h": "hour", "%": "percent",
+}  # fmt: skip
+_BASES = {
+    "gram": ("0.001", "[mass]"), "meter": ("1", "[length]"), "second": ("1", "[time]"),
+    "ampere": ("1", "[current]"), "kelvin": ("1", "[temperature]"), "mole": ("1", "[substance]"),
+}  # fmt: skip
+_DERIVED = {
+    "newton": ("1", "kg m/s^2"), "pascal": ("1", "N/m^2"), "joule": ("1", "N m"), "watt": ("1", "J/s"),
+    "coulomb": ("1", "A s"), "volt": ("1", "W/A"), "ohm": ("1", "V/A"), "siemens": ("1", "A/V"),
+    "farad": ("1", "C/V"), "weber": ("1", "V s"), "henry": ("1", "Wb/A"), "hertz": ("1", "1/s"),
+    "electron_volt": ("1.602176634e-19", "J"), "minute": ("60", "s"), "hour": ("3600", "s"), "percent": ("0.01", "1"),
 }  # fmt: skip
 _WORDS = {name: name for name in _SYMBOLS.values()} | {"amp": "ampere", "sec": "second", "metre": "meter"}
 _RESPELLED = {"uf": "uF", "μf": "uF", "nf": "nF", "pf": "pF", "hz": "Hz", "khz": "kHz"}
@@ -50,13 +59,6 @@ _SUPERSCRIPTS = re.compile("[⁻⁰¹²³⁴-⁹]+")
 _LONGEST_TEXT = 100
 
 
-@functools.cache
-def _registry() -> Any:
-    import pint
-
-    return pint.UnitRegistry()
-
-
 @dataclass(frozen=True)
 class Dimension:
     """Powers of the base dimensions, such as (("[time]", -1),)."""
@@ -77,17 +79,8 @@ class Dimension:
         return self * other**-1
 
     def __str__(self) -> str:
-        if not self.powers:
-            return "1"
-        named = {symbol: dimension_of(symbol) for symbol in _KINDS}
-        simple = ["s", "V", "A", "K", "W", "m", "F", "ohm"]
-        spellings = [
-            *named.items(),
-            *((f"{a}/{b}", named[a] / named[b]) for b in simple for a in simple),
-            *((f"{a}*{b}", named[a] * named[b]) for a in simple for b in simple),
-        ]
         in_base_units = " ".join(f"{_BASE_UNITS[base]}^{float(power):g}" for base, power in self.powers)
-        return next((text for text, dimension in spellings if dimension == self), in_base_units)
+        return _spellings().get(self, in_base_units)
 
     def describe(self) -> str:
         """Return a phrase for messages, such as "a capacitance"."""
@@ -95,6 +88,20 @@ class Dimension:
 
 
 DIMENSIONLESS = Dimension()
+
+
+@functools.cache
+def _spellings() -> dict[Dimension, str]:
+    """Return the plainest way to write each common dimension."""
+    named = {symbol: dimension_of(symbol) for symbol in _KINDS}
+    simple = ["s", "V", "A", "K", "W", "m", "F", "ohm"]
+    spellings = [
+        ("1", DIMENSIONLESS),
+        *named.items(),
+        *((f"{a}/{b}", named[a] / named[b]) for b in simple for a in simple),
+        *((f"{a}*{b}", named[a] * named[b]) for a in simple for b in simple),
+    ]
+    return {dimension: text for text, dimension in reversed(spellings)}
 
 
 def _normalise(text: str) -> str:
@@ -109,9 +116,12 @@ def _simple_unit(word: str) -> tuple[Decimal, Dimension]:
         rest = word.removeprefix(prefix)
         name = _SYMBOLS.get(rest) or _WORDS.get(rest.lower()) or _WORDS.get(rest.lower().removesuffix("s"))
         if name and word.startswith(prefix):
-            base = _registry().Quantity(1, name).to_base_units()
-            powers = sorted((key, Fraction(value)) for key, value in base.dimensionality.items())
-            return Decimal(f"{base.magnitude:.15g}").scaleb(power), Dimension(tuple(powers))
+            factor, definition = _BASES.get(name) or _DERIVED[name]
+            # A definition is in unprefixed SI, so only its dimension counts.
+            dimension = (
+                Dimension(((definition, Fraction(1)),)) if name in _BASES else dimension_of(definition)
+            )
+            return Decimal(factor).scaleb(power), dimension
     raise DevsimError(f"{quote(word)} is not a unit")
 
 

@@ -1,9 +1,10 @@
+import pint
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from devsim import DevsimError
-from devsim.config.units import dimension_of, format_quantity, parse_quantity
+from devsim.config.units import _SYMBOLS, _simple_unit, dimension_of, format_quantity, parse_quantity
 
 
 @pytest.mark.parametrize(
@@ -53,3 +54,13 @@ def test_any_text_is_read_or_refused(text):
 def test_a_declared_unit_has_no_prefix():
     with pytest.raises(DevsimError, match="bare numbers are always SI"):
         dimension_of("mV")
+
+
+def test_every_unit_is_what_pint_says():
+    registry = pint.UnitRegistry()
+    for symbol, name in _SYMBOLS.items():
+        base = registry.Quantity(1, name).to_base_units()
+        for word in (symbol, name):
+            factor, dimension = _simple_unit(word)
+            assert float(factor) == pytest.approx(base.magnitude, rel=1e-15, abs=0), word
+            assert dict(dimension.powers) == dict(base.dimensionality), word
