@@ -13,6 +13,7 @@ import pandas as pd
 
 from devsim.config.field import Field
 from devsim.config.ranges import is_range
+from devsim.experiment.commands import TABLE
 from devsim.experiment.document import Document
 from devsim.experiment.progress import Progress
 from devsim.files import file_hashes, replacing
@@ -32,7 +33,7 @@ _MAX_LISTED = 1000  # values of one axis in run.json
 def run_sweep(document: Document, out: Path | None, resume: bool, progress: Progress) -> dict[str, Any]:
     given = document.settings.get
     grid = read_grid(document.profile(), document.settings)
-    table_name = f"sweep.{given('table', 'parquet').choice(('parquet', 'csv'))}"
+    table_name = f"sweep.{given(TABLE.name, TABLE.default).choice(('parquet', 'csv'))}"
     record = document.record(
         grid.profile, _settings(document, grid), file_hashes(drive_files(given("drive")))
     )
