@@ -1,5 +1,6 @@
 """The commands on one device. Each imports its own machinery, so that `--help` answers at once."""
 
+import gc
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -39,6 +40,7 @@ def _as_experiment(kind: str, command: Command) -> Callable[..., None]:
     """Return the command that carries out the experiment which its flags spell out."""
 
     def body(out: Out = None, resume: Resume = False, json: Json = False, **flags: Any) -> None:
+        gc.set_threshold(20_000)  # most of a short run is imports, which make many objects and no garbage
         from devsim.experiment.document import Document
 
         document = Document(Path(flags["profile"]).stem, kind, settings_of(kind, command.options, flags))

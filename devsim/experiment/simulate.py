@@ -5,8 +5,6 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from devsim.analysis.commands import simulate
 from devsim.analysis.simulate import simulate_from
 from devsim.config.options import with_defaults
@@ -30,7 +28,7 @@ def run_simulation(document: Document, out: Path | None) -> dict[str, Any]:
     results = simulation.summary() | {"amplitude_unit": profile.model.amplitude_unit}
 
     folder = RunFolder.create(out, document.name)
-    folder.write_table("trace.csv", simulation.to_frame())
-    folder.write_table("spikes.csv", pd.DataFrame({"time": simulation.spike_times}))
-    folder.write_record(record | {"versions": versions("numba", "numpy"), "results": results})
+    folder.write_columns("trace.csv", simulation.traces)
+    folder.write_columns("spikes.csv", {"time": simulation.spike_times})
+    folder.write_record(record | {"versions": versions("llvmlite", "numba", "numpy"), "results": results})
     return results | {"folder": str(folder.path), "report": str(write_report(folder))}

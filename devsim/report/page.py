@@ -1,4 +1,7 @@
-"""Write a run folder's figures and its self-contained report.html."""
+"""Write a run folder's figures and its self-contained report.html.
+
+What needs pandas is imported by the kinds that use it: a simulation's report does without.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +12,6 @@ from typing import Any
 
 import jinja2
 import matplotlib
-import pandas as pd
 from matplotlib.figure import Figure
 
 from devsim.config.units import format_quantity
@@ -18,10 +20,8 @@ from devsim.files import write_text
 from devsim.physics.profile import Profile, load_profile
 from devsim.report import style, training_figures
 from devsim.report.equations import equation_lines
-from devsim.report.fit_figures import fit_figures
-from devsim.report.sweep_figures import sweep_figures
 from devsim.report.variation_figures import shown, variation_figures
-from devsim.report.waveforms import waveforms
+from devsim.report.waveforms import drawn_columns, waveforms
 from devsim.runs.folder import RunFolder
 
 _Content = tuple[dict[str, Figure], dict[str, Any]]  # the figures, and the values for the template
@@ -67,22 +67,28 @@ def _save(figure: Figure, path: Path) -> str:
 
 
 def _simulation(folder: RunFolder, record: dict[str, Any], profile: Profile) -> _Content:
-    model = profile.model
-    figure = waveforms(folder.read_table("trace.csv"), model, record["results"]["frequency"])
-    return {"waveforms": figure}, {}
+    frequency = record["results"]["frequency"]
+    trace = folder.read_columns("trace.csv", drawn_columns(profile.model))
+    return {"waveforms": waveforms(trace, profile.model, frequency and 1 / frequency)}, {}
 
 
 def _sweep(folder: RunFolder, record: dict[str, Any], profile: Profile) -> _Content:
+    from devsim.report.sweep_figures import sweep_figures
+
     results = record["results"]
     figures, held = sweep_figures(folder.read_table(Path(results["table"]).name), results)
     return figures, {"held": held}
 
 
 def _fit(folder: RunFolder, record: dict[str, Any], profile: Profile) -> _Content:
+    from devsim.report.fit_figures import fit_figures
+
     return fit_figures(folder.read_table("overlay.csv"), record["results"]["files"]), {}
 
 
 def _variations(folder: RunFolder, record: dict[str, Any], profile: Profile) -> _Content:
+    import pandas as pd
+
     results = record["results"]
     figures = variation_figures(pd.DataFrame(results["points"]), results["units"])
     return figures, {"titles": training_figures.METHOD_TITLES}

@@ -12,6 +12,7 @@ from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 GREY = "#6b7280"
+WIDTH = 9  # inches
 SETTINGS: dict[Any, Any] = {
     "axes.prop_cycle": cycler(color=COLOURS),
     "axes.spines.right": False,
@@ -27,7 +28,7 @@ SETTINGS: dict[Any, Any] = {
 
 def panels(columns: int, rows: int = 1, height: float = 3.0, **options: Any) -> tuple[Figure, Any]:
     """Return a page-wide figure and its axes, as a flat array."""
-    figure = Figure(figsize=(9, height), layout="constrained")
+    figure = Figure(figsize=(WIDTH, height), layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False, **options).ravel()
 
 

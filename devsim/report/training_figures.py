@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from devsim.physics.profile import Profile
 from devsim.report.style import COLOURS, GREY, label_axis, panels
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 METHOD_TITLES = {
     "none": "No protection",

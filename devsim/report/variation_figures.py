@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from devsim.config.units import format_quantity
 from devsim.report.style import COLOURS, label_axis, logarithmic, panels
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _MAX_PANELS = 6
 Units = dict[str, str | None]  # None for text

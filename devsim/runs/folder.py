@@ -9,7 +9,7 @@ import os
 import platform
 import re
 import shutil
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime
 from importlib import metadata
 from pathlib import Path
@@ -19,6 +19,7 @@ from devsim.errors import DevsimError, warn_once
 from devsim.files import file_hashes, replacing, write_text
 
 if TYPE_CHECKING:
+    import numpy as np
     import pandas as pd
 
 FORMAT = 1
@@ -179,13 +180,25 @@ class RunFolder:
         )
         return _with_text_changed(table, f"^'(?={_FORMULA})", "")
 
+    def write_columns(self, name: str, columns: Mapping[str, np.ndarray]) -> None:
+        """Write a CSV table of numbers alone, without pandas."""
+        from devsim.runs.columns import write_columns
+
+        with replacing(self.path / name) as scratch:
+            write_columns(scratch, columns)
+
+    def read_columns(self, name: str, columns: Sequence[str]) -> dict[str, np.ndarray]:
+        from devsim.runs.columns import read_columns
+
+        return self._read(name, lambda path: read_columns(path, columns))
+
     def _read(self, name: str, reader: Callable[[Path], Any]) -> Any:
         path = self.path / name
         try:
             return reader(path)
         except FileNotFoundError:
             raise DevsimError(f"{path}: no such file. Name a whole run folder, as devsim wrote it.") from None
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, KeyError) as error:
             raise DevsimError(f"{path}: cannot be read ({error}). Restore the file, or run again.") from None
 
 

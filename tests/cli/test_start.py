@@ -26,6 +26,13 @@ def test_nothing_heavy_is_loaded(python, arguments):
     assert "devsim" in imported and not HEAVY & imported
 
 
+def test_a_simulation_and_its_report_load_only_what_they_need(python, tmp_path):
+    command = ("-m", "devsim", "simulate", "vo2_switch", "--drive", "6V", "--duration", "0.1ms")
+    said = python("-X", "importtime", *command, cwd=tmp_path).stderr
+    imported = {line.split("|")[-1].strip() for line in said.splitlines()}
+    assert "matplotlib" in imported and not {"torch", "pandas", "pint"} & imported
+
+
 @pytest.mark.long
 def test_mypy_sees_every_public_name_as_it_is(python, tmp_path):
     lines = ["import devsim", *(f"reveal_type(devsim.{name})" for name in devsim.__all__)]
