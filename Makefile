@@ -27,6 +27,12 @@ $(VENV)/brian2/.installed: | $(VENV)/.installed
 	$(VENV)/brian2/bin/python -m pip install --quiet brian2 "numpy<2.3" setuptools
 	touch $@
 
+# JAX stays out of the main environment.
+$(VENV)/diffrax/.installed: | $(VENV)/.installed
+	$(PYTHON) -m venv $(VENV)/diffrax
+	$(VENV)/diffrax/bin/python -m pip install --quiet diffrax==0.7.2
+	touch $@
+
 # The lowest versions that pyproject.toml allows. torch alone stays at the version in constraints.txt, the one build
 # that the project is developed with: a second one would cost gigabytes. So torch's own floor is not tested here.
 $(FLOORS)/.installed: pyproject.toml constraints.txt tests/floors.py
@@ -59,7 +65,7 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-bench: $(VENV)/.peers $(VENV)/brian2/.installed
+bench: $(VENV)/.peers $(VENV)/brian2/.installed $(VENV)/diffrax/.installed
 	$(BIN)/python -m experiments.benchmarks $(PARTS)
 
 # GPU_PYTHON names a Python that already has the packages, for a machine that cannot install any.
