@@ -54,7 +54,7 @@ test-long: setup
 # Quick tests that between them use every dependency.
 FLOOR_TESTS ?= tests/test_files.py tests/config tests/physics tests/instruments tests/data tests/cli/test_commands.py \
 	tests/fitting/test_curves.py tests/export/test_checkpoint.py tests/experiment/test_training.py \
-	tests/engine/test_gpu.py::test_nan_comes_out
+	tests/test_columns.py tests/report tests/engine/test_gpu.py::test_nan_comes_out
 test-floors: $(FLOORS)/.installed
 	$(FLOORS)/bin/python -m pytest -m "not long" $(FLOOR_TESTS)
 	$(FLOORS)/bin/python -m pytest tests/sweeps -k cluster
