@@ -68,8 +68,9 @@ def _save(figure: Figure, path: Path) -> str:
 
 def _simulation(folder: RunFolder, record: dict[str, Any], profile: Profile) -> _Content:
     frequency = record["results"]["frequency"]
+    period = record["results"].get("period") or (1 / frequency if frequency else None)
     trace = folder.read_columns("trace.csv", drawn_columns(profile.model))
-    return {"waveforms": waveforms(trace, profile.model, frequency and 1 / frequency)}, {}
+    return {"waveforms": waveforms(trace, profile.model, period)}, {}
 
 
 def _sweep(folder: RunFolder, record: dict[str, Any], profile: Profile) -> _Content:

@@ -17,6 +17,7 @@ from devsim.report.style import COLOURS, GREY, WIDTH, label_axis
 _CYCLES_UP_CLOSE = 3
 _STATES_APART = 12
 _NAMED_IN_A_PANEL = 6
+_LETTER = 0.085  # inches
 _SLICES = 1200  # of the time axis; each is half as wide as a line
 
 
@@ -26,7 +27,11 @@ def waveforms(trace: Mapping[str, np.ndarray], model: Model, period: float | Non
     views = {"The whole run": 0}
     if period and time[-1] > 4 * _CYCLES_UP_CLOSE * period:
         views["The last cycles"] = int(np.searchsorted(time, time[-1] - _CYCLES_UP_CLOSE * period))
-    figure, axes = _grid([len(names) > 1 for names, _ in rows], len(views))
+    heights = [2.4 if len(names) > 1 else 1.35 for names, _ in rows]
+    figure = Figure(figsize=(WIDTH, 0.8 + sum(heights)))
+    axes = figure.subplots(
+        len(rows), len(views), sharex="col", sharey="row", squeeze=False, height_ratios=heights
+    )
     for stack, (title, first) in zip(axes.T, views.items(), strict=True):
         for ax, (names, _), colour in zip(stack, rows, (GREY, *COLOURS * len(rows)), strict=False):
             lines = [outline(time[first:], trace[name][first:]) for name in names]
@@ -39,6 +44,7 @@ def waveforms(trace: Mapping[str, np.ndarray], model: Model, period: float | Non
         label_axis(stack[-1].xaxis, "time", "s")
     for ax, (names, unit) in zip(axes[:, 0], rows, strict=True):
         label_axis(ax.yaxis, names[0] if len(names) == 1 else f"{len(names)} states", unit)
+    _set_margins(figure, axes)
     return figure
 
 
@@ -73,21 +79,17 @@ def _rows(model: Model) -> list[tuple[list[str], str]]:
     return [*rows, (["current"], "A")] if has_current else rows
 
 
-def _grid(shared: list[bool], columns: int) -> tuple[Figure, Any]:
-    """Return the figure and its [rows, columns] axes. Margins are set in inches: a layout engine doubles the time."""
-    heights = [2.4 if is_shared else 1.35 for is_shared in shared]
-    figure = Figure(figsize=(WIDTH, height := 0.8 + sum(heights)))
-    margins = {"left": 1.05 / WIDTH, "right": 1 - (1.3 if any(shared) else 0.3) / WIDTH}
-    margins |= {"bottom": 0.5 / height, "top": 1 - 0.3 / height, "hspace": 0.18, "wspace": 0.08}
-    return figure, figure.subplots(
-        len(shared),
-        columns,
-        sharex="col",
-        sharey="row",
-        squeeze=False,
-        height_ratios=heights,
-        gridspec_kw=margins,
+def _set_margins(figure: Figure, axes: Any) -> None:
+    """Leave room for the longest tick and legend, by their letters: a layout engine would double the time."""
+    ticks = [
+        text for ax in axes[:, 0] for text in ax.yaxis.get_major_formatter().format_ticks(ax.get_yticks())
+    ]
+    keys = [text.get_text() for ax in axes[:, -1] if ax.get_legend() for text in ax.get_legend().get_texts()]
+    left, right = (
+        min(0.45 + _LETTER * max(map(len, texts), default=0), WIDTH / 3) / WIDTH for texts in (ticks, keys)
     )
+    height = figure.get_figheight()
+    figure.subplots_adjust(left, 0.5 / height, 1 - right, 1 - 0.3 / height, wspace=0.08, hspace=0.18)
 
 
 def _together(ax: Any, lines: list[np.ndarray], names: list[str], has_legend: bool) -> None:

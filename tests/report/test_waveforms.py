@@ -1,10 +1,24 @@
+import matplotlib
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import devsim
+from devsim.report.style import SETTINGS
 from devsim.report.waveforms import drawn_columns, outline, waveforms
+
+
+def decaying(units):
+    first = next(iter(units))
+    model = {
+        "input": {"u": "V"},
+        "parameters": {"tau": {"unit": "s", "default": 1}},
+        "states": {name: {"unit": unit} for name, unit in units.items()},
+        "equations": [f"d{name}/dt = -{name} / tau" for name in units],
+        "events": {"spike": {"when": f"{first} >= u", "then": [f"{first} = 0"]}},
+    }
+    return devsim.load_profile({"format": 1, "model": model, "parameters": {}}).model
 
 
 @given(st.integers(0, 1000))
@@ -23,14 +37,19 @@ def test_an_outline_keeps_the_ends_and_every_peak(seed):
     ("count", "labels"), [(3, ["u", "x0", "x1", "x2"]), (200, ["u", "x0", "99 states", "100 states"])]
 )
 def test_many_states_share_a_panel_for_each_unit(count, labels):
-    model = {
-        "input": {"u": "V"},
-        "parameters": {"tau": {"unit": "s", "default": 1}},
-        "states": {f"x{i}": {"unit": "VA"[i >= 100]} for i in range(count)},
-        "equations": [f"dx{i}/dt = -x{i} / tau" for i in range(count)],
-        "events": {"spike": {"when": "x0 >= u", "then": ["x0 = 0"]}},
-    }
-    model = devsim.load_profile({"format": 1, "model": model, "parameters": {}}).model
+    model = decaying({f"x{i}": "VA"[i >= 100] for i in range(count)})
     axes = waveforms(dict.fromkeys(drawn_columns(model), np.arange(5.0)), model, None).axes
     assert [ax.get_ylabel() for ax in axes] == labels
     assert sum(len(ax.lines) + sum(len(c.get_segments()) for c in ax.collections) for ax in axes) == count + 1
+
+
+@pytest.mark.parametrize("values", [[0.0, 1.0], [-0.06500012, -0.06500019], [-1e-11, 3e-11]])
+def test_long_ticks_and_names_stay_on_the_page(values):
+    names = [f"membrane_voltage_of_cell_{i}" for i in range(20)]
+    with matplotlib.rc_context(SETTINGS):
+        model = decaying(dict.fromkeys(names, "V"))
+        figure = waveforms(
+            dict.fromkeys(drawn_columns(model), np.array(values)) | {"time": np.arange(2.0)}, model, None
+        )
+        drawn = figure.get_tightbbox()
+    assert (drawn.min >= 0).all() and (drawn.max <= figure.get_size_inches()).all()
