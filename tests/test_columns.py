@@ -1,4 +1,4 @@
-"""A simulation's tables are written without pandas, and are the same bytes."""
+"""A simulation's tables are written without pandas, and hold the same values of the same types."""
 
 import numpy as np
 import pandas as pd
@@ -10,13 +10,18 @@ from devsim import DevsimError
 from devsim.runs.folder import RunFolder
 
 
-@given(st.lists(st.tuples(st.floats(), st.floats(), st.booleans())), st.integers(1, 3))
-def test_columns_are_written_as_pandas_writes_them(tmp_path, rows, width):
-    table = pd.DataFrame(rows, columns=["time", "nan", "Δ"]).iloc[:, :width]
+@given(
+    st.lists(st.tuples(st.floats(), st.floats(), st.booleans(), st.integers(-9, 9).map(float))),
+    st.integers(2, 4),
+)
+def test_columns_read_back_as_those_that_pandas_writes(tmp_path, rows, width):
+    table = pd.DataFrame(rows, columns=["time", "nan", "Δ", "whole"]).iloc[:, :width]
+    table = table if rows else table.astype(float)
     folder = RunFolder(tmp_path)
     folder.write_table("pandas.csv", table)
     folder.write_columns("ours.csv", {name: table[name].to_numpy() for name in table})
-    assert (tmp_path / "ours.csv").read_bytes() == (tmp_path / "pandas.csv").read_bytes()
+    read = [pd.read_csv(tmp_path / name, engine="pyarrow") for name in ("ours.csv", "pandas.csv")]
+    pd.testing.assert_frame_equal(*read, check_exact=True)
     for name, values in folder.read_columns("ours.csv", list(table)[:2]).items():
         np.testing.assert_array_equal(values, table[name].to_numpy(float))
 

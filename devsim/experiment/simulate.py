@@ -31,4 +31,5 @@ def run_simulation(document: Document, out: Path | None) -> dict[str, Any]:
     folder.write_columns("trace.csv", simulation.traces)
     folder.write_columns("spikes.csv", {"time": simulation.spike_times})
     folder.write_record(record | {"versions": versions("llvmlite", "numba", "numpy"), "results": results})
+    del simulation  # the report reads the traces back, and they may be large
     return results | {"folder": str(folder.path), "report": str(write_report(folder))}
