@@ -23,9 +23,11 @@ from devsim.physics.expression import (
     symbols_in,
     where,
 )
+from devsim.physics.functions import FUNCTIONS
 
 MAX_ITERATIONS = 300  # far up an exponential, an iteration gains only one e-fold
 _PIVOTED = 4  # larger systems keep their pivots, as the rows of a circuit allow
+_LEAPS, _WORSENING = 20, 1e4  # see `_with_leaps`
 
 Row = dict[str, Node]  # the entries that are not always 0, by name
 
@@ -119,17 +121,18 @@ def _iteration(names: list[str], residuals: list[Node], epsilon: float) -> Newto
     solved = solve_linear([row | {"": each} for row, each in zip(slopes, residuals, strict=True)], names)
     moves = {name: solved[name].get("", ZERO) for name in names}
     sizes = [size_of_terms(residual) for residual in residuals]
+    floor = epsilon**4.5  # a decaying state ends among the subnormal floats, which have no digits to spare
+    noises = [4 * epsilon * size_of_terms(residual, through_functions=True) + floor for residual in residuals]
     exact = _all(
-        [
-            apply("lt", _abs(r), 4 * epsilon * s) | apply("eq", r, 0)
-            for r, s in zip(residuals, sizes, strict=True)
-        ]
+        [apply("lt", _abs(r), n) & apply("lt", n, math.inf) for r, n in zip(residuals, noises, strict=True)]
     )
     # An infinite slope gives a move of 0, and a flat one no move at all. Either way, step off that point.
     total = sum(map(_abs, moves.values()), ZERO)
     usable = apply("gt", total, 0) & apply("lt", total, math.inf)
     small = [apply("le", _abs(moves[name]), epsilon**0.6 * _abs(symbol(name))) for name in names]
-    done = exact | (usable & _all(small))
+    # At a cusp the move is small too, but the residual is not.
+    near = [apply("lt", _abs(r), epsilon**-0.7 / 4 * n) for r, n in zip(residuals, noises, strict=True)]
+    done = exact | (usable & _all(small + near))
 
     # Each residual counts as a share of its own terms, so that amperes and watts can be added.
     merit, weights = symbol(f"_merit_{names[0]}"), [symbol(f"_weight_{name}") for name in names]
@@ -140,13 +143,18 @@ def _iteration(names: list[str], residuals: list[Node], epsilon: float) -> Newto
         for each in (weights, new_weights)
     )
     better = apply("lt", before, merit) | done
-    following = {merit.value: where(better, where(usable, after, math.inf), merit)}
-    first = {merit.value: number(math.inf)}
+    first: dict[str, Node] = {}
+    following: dict[str, Node] = {}
+    if len(names) > 1:
+        better, first, following = _with_leaps(names, residuals, weights, new_weights, better)
+    first[merit.value] = number(math.inf)
+    following[merit.value] = where(better, where(usable, after, math.inf), merit)
+    unmoved = _all([apply("eq", symbol(name), symbol(f"_anchor_{name}")) for name in names])
     for name, weight, new_weight in zip(names, weights, new_weights, strict=True):
         now, anchor = symbol(name), symbol(f"_anchor_{name}")  # the last point that was an improvement
         nudged = now + 1e-3 * _abs(now) + 1e-9
         forward = where(exact, now, where(usable, now + moves[name], nudged))
-        back = where(apply("eq", now, anchor), nudged, anchor + 0.3 * (now - anchor))
+        back = where(unmoved, nudged, anchor + 0.3 * (now - anchor))
         following[name] = where(better, forward, back)
         following |= {
             anchor.value: where(better, now, anchor),
@@ -156,16 +164,54 @@ def _iteration(names: list[str], residuals: list[Node], epsilon: float) -> Newto
     return Newton(first, following, done)
 
 
+def _with_leaps(
+    names: list[str], residuals: list[Node], weights: list[Node], new_weights: list[Node], better: Node
+) -> tuple[Node, dict[str, Node], dict[str, Node]]:
+    """Also take, a few times, a point that improves only one equation. Return that test, `first` and `following`.
+
+    The terms of a junction that is off are tiny, so it would hold every step to less than an e-fold.
+    """
+    leaps, limit = symbol(f"_leaps_{names[0]}"), symbol(f"_limit_{names[0]}")
+    before = [symbol(f"_share_{name}") for name in names]
+    now = [_abs(residual) * weight for residual, weight in zip(residuals, weights, strict=True)]
+    gains = ~_all([apply("ge", new, old - 1e-5) for new, old in zip(now, before, strict=True)])
+    leap = ~better & gains & apply("lt", sum(now, ZERO), limit) & apply("gt", leaps, 0)
+    better |= leap
+    first = {leaps.value: number(_LEAPS), limit.value: ZERO}
+    following = {
+        leaps.value: where(leap, leaps - 1, leaps),
+        limit.value: _WORSENING * where(better, 1, limit),  # the shorter the step, the more it may cost
+    }
+    for share, residual, weight in zip(before, residuals, new_weights, strict=True):
+        first[share.value], following[share.value] = ZERO, where(better, _abs(residual) * weight, share)
+    return better, first, following
+
+
 def _abs(node: Node) -> Node:
     return apply("abs", node)
+
+
+def _slope(node: Node) -> Node | None:
+    """Return that of a function or a power, by its first operand."""
+    if node.op == "pow":
+        return node.args[1] * node / node.args[0]
+    pull = FUNCTIONS[node.op].pull if node.op in FUNCTIONS else None
+    return pull(apply, ONE, node, node.args[0]) if pull else None
+
+
+def _at_most(node: Node, limit: Node | float) -> Node:
+    return where(apply("lt", node, limit), node, limit)  # which NaN gives too
 
 
 def _all(conditions: list[Node]) -> Node:
     return functools.reduce(Node.__and__, conditions, TRUE)
 
 
-def size_of_terms(root: Node) -> Node:
-    """Return what `root` would be if none of its terms cancelled: the scale of its rounding error."""
+def size_of_terms(root: Node, through_functions: bool = False) -> Node:
+    """Return what `root` would be if none of its terms cancelled: the scale of its rounding error.
+
+    With `through_functions`, the error of a function's operand counts too: exp(27) has 27 times that of exp(1).
+    """
     sizes: dict[Node, Node] = {}
     for node in in_order([root]):
         args = [sizes[arg] for arg in node.args]
@@ -173,6 +219,9 @@ def size_of_terms(root: Node) -> Node:
             sizes[node] = sum(args, ZERO)
         elif node.op in ("mul", "div"):
             sizes[node] = args[0] * args[1] if node.op == "mul" else args[0] / _abs(node.args[1])
+        elif through_functions and (slope := _slope(node)):
+            # Both are bounded, or any residual would pass for rounding at sqrt(0) or at sin(1e9).
+            sizes[node] = _abs(node) + _at_most(_abs(slope), _abs(node) + 1) * _at_most(args[0], 1e3)
         else:
             sizes[node] = where(node.args[0], *args[1:]) if node.op == "where" else _abs(node)
     return sizes[root]
