@@ -96,3 +96,37 @@ def switch_frequency(drive, **changes):
         rest = drive / p["R_s"] / total
         period += p["C_m"] / total * np.log((rest - start) / (rest - end))
     return np.asarray(1 / period)
+
+
+def behind_electrodes(linear):
+    """The switch with 300 ohm in series, as an unknown. Unless `linear`, a `max` calls for Newton's method."""
+    units = {
+        "R_off": "ohm",
+        "R_on": "ohm",
+        "R_s": "ohm",
+        "R_e": "ohm",
+        "C_m": "F",
+        "V_th": "V",
+        "V_hold": "V",
+    }
+    model = {
+        "input": {"v_in": "V"},
+        "parameters": {name: {"unit": unit, "above": 0} for name, unit in units.items()},
+        "states": {"v": {"unit": "V"}, "closed": {"values": [0, 1]}},
+        "unknowns": {"w": {"unit": "V"}},
+        "equations": [
+            f"i = {'w' if linear else 'max(w, -V_th)'} / where(closed == 1, R_on, R_off)",
+            "0 = v - w - R_e * i",
+            "dv/dt = ((v_in - v) / R_s - i) / C_m",
+        ],
+        "events": {
+            "spike": {"when": "w >= V_th", "while": "closed == 0", "then": ["closed = 1"]},
+            "release": {"when": "w <= V_hold", "while": "closed == 1", "then": ["closed = 0"]},
+        },
+        "outputs": {"voltage": "v", "current": "i", "power": "v_in * (v_in - v) / R_s"},
+    }
+    return devsim.load_profile({"model": model, "parameters": SWITCH | {"R_e": 300}})
+
+
+# As seen from outside, R_e adds to both resistances, and raises each threshold by its own divider.
+WITH_ELECTRODES = {"R_off": 13.8e3, "R_on": 3.1e3, "V_th": 1.2 * 13.8 / 13.5, "V_hold": 0.4 * 3.1 / 2.8}

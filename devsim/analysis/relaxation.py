@@ -16,6 +16,7 @@ from scipy.special import exprel
 
 from devsim.analysis.drive_range import LADDER, TOO_STRONG, TOO_WEAK, WITHIN, find_range
 from devsim.compiler.adjoint import derivative
+from devsim.compiler.roots import explicit, symbols_behind
 from devsim.physics.expression import FALSE, Node, evaluate, evaluator, substitute, symbols_in
 from devsim.physics.model import SPIKE, Model, margin_of
 
@@ -58,9 +59,9 @@ class RelaxationOscillator:
 
     def __init__(self, model: Model, state: str, modes: list[dict[str, Node]], ends: list[Node]) -> None:
         self.model, self.state, self.discharges = model, state, len(modes) == 2
-        current = model.outputs.get("current")
-        self.rate_of = [substitute(model.inline(model.derivatives[state]), mode) for mode in modes]
-        self.current_of = [substitute(model.inline(current), mode) for mode in modes] if current else []
+        current, inline = model.outputs.get("current"), explicit(model).inline
+        self.rate_of = [substitute(inline(model.derivatives[state]), mode) for mode in modes]
+        self.current_of = [substitute(inline(current), mode) for mode in modes] if current else []
         self.end_of = ends  # the margin of each phase's closing event, or the level that a spike resets to
         self._rates, self._currents = ([evaluator([n]) for n in ns] for ns in (self.rate_of, self.current_of))
         self._ends = [evaluator([node, derivative(node, state)]) for node in ends]
@@ -121,12 +122,13 @@ class RelaxationOscillator:
         return seconds if seconds > 0 else np.inf
 
     def parameters(self, *nodes: Node) -> set[str]:
-        return set(symbols_in(*nodes)) & set(self.model.parameters)
+        return symbols_behind(*nodes) & set(self.model.parameters)
 
 
 @functools.lru_cache(maxsize=64)
-def oscillator_of(model: Model) -> RelaxationOscillator | None:
-    """Return None for a model that is not of this form."""
+def oscillator_of(written: Model) -> RelaxationOscillator | None:
+    """Return None for a model that is not of this form. Its unknowns are taken to have one solution each."""
+    model = explicit(written)
     voltage, spike = model.inline(model.outputs.get("voltage", FALSE)), model.events.get(SPIKE)
     if spike is None or spike.trigger != "when" or [voltage.value] != list(model.derivatives):
         return None
@@ -138,10 +140,12 @@ def oscillator_of(model: Model) -> RelaxationOscillator | None:
         return None
     others = [event for event in model.events.values() if event is not spike]
     if state in after:
-        return None if others or off else RelaxationOscillator(model, state, [off], [threshold, after[state]])
+        return (
+            None if others or off else RelaxationOscillator(written, state, [off], [threshold, after[state]])
+        )
     if len(others) != 1 or others[0].trigger != "when" or state in model.after_event(others[0]):
         return None
     release = substitute(model.inline(others[0].condition), on := off | after)
     if release.op not in ("lt", "le", "gt", "ge"):
         return None
-    return RelaxationOscillator(model, state, [off, on], [threshold, margin_of(release)])
+    return RelaxationOscillator(written, state, [off, on], [threshold, margin_of(release)])

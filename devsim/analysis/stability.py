@@ -13,7 +13,9 @@ import numpy as np
 from devsim.analysis.firing_range import firing_range, spike_trains
 from devsim.analysis.relaxation import oscillator_of
 from devsim.compiler.adjoint import derivative
-from devsim.compiler.algebra import expand_powers, linear_factor
+from devsim.compiler.algebra import expand_powers
+from devsim.compiler.roots import explicit
+from devsim.compiler.step import exact_factor
 from devsim.config.units import format_quantity
 from devsim.errors import DevsimError
 from devsim.physics.expression import Node, evaluate, evaluator, substitute, symbols_in
@@ -26,14 +28,14 @@ RESOLUTION = 10  # steps per time constant, below which the user is told
 @functools.lru_cache(maxsize=64)
 def _linearised(model: Model) -> list[tuple[list[Node], list[Node]]]:
     """Return, for each mode at rest, the Jacobian row by row and the factors that are stepped exactly."""
-    names = list(model.derivatives)
-    rates = [expand_powers(model.inline(rate)) for rate in model.derivatives.values()]
+    names, solved = list(model.derivatives), explicit(model)
+    rates = [expand_powers(solved.inline(rate)) for rate in model.derivatives.values()]
     jacobian = [derivative(rate, name) for rate in rates for name in names]
-    factors = [linear_factor(rate, name) for name, rate in zip(names, rates, strict=True)]
+    factors = [exact_factor(model, name, rate) for name, rate in zip(names, rates, strict=True)]
     return [
         (
-            [model.at_rest(substitute(n, mode)) for n in jacobian],
-            [model.at_rest(substitute(n, mode)) for n in factors],
+            [solved.at_rest(substitute(n, mode)) for n in jacobian],
+            [solved.at_rest(substitute(n, mode)) for n in factors],
         )
         for mode in model.modes()
     ]
@@ -75,7 +77,7 @@ def retention(profile: Profile, values: Mapping[str, float]) -> float:
     """Return the share of its past that the state behind the spike keeps over one `dt`, at rest."""
     assert profile.dt is not None
     model = profile.model
-    watched = symbols_in(model.spike_margin())
+    watched = symbols_in(explicit(model).spike_margin())
     rates = [
         rate for name, rate in zip(model.derivatives, decay_rates(model), strict=False) if name in watched
     ]

@@ -44,6 +44,8 @@ def _carrying(node: Node) -> range:
         return range(0)
     if node.op == "override":
         return range(1, len(node.args), 2)
+    if node.op == "root":  # not its guesses
+        return range(len(node.value.system.unknowns), len(node.args))
     return range(1) if node.op == "guard" else range(1 if node.op == "where" else 0, len(node.args))
 
 
@@ -57,12 +59,15 @@ def guard_untaken(roots: Sequence[Node]) -> list[Node]:
             when = needed[node]
             if node.op == "where":
                 when &= values[node.args[0]] if position == 1 else ~values[node.args[0]]
+            elif node.op == "root" and node.value.system.branches:
+                when &= apply("ne", _pull(values[node], position, ONE), 0)
             needed[node.args[position]] = needed.get(node.args[position], FALSE) | when
 
     def rule(node: Node, args: list[Node]) -> Node | None:
         if node.op in _LINEAR or not _carrying(node) or needed.get(node, TRUE) is TRUE:
             return None
-        return Node(node.op, [arg if arg.is_constant else Node("guard", (arg, needed[node])) for arg in args])
+        guarded = [arg if arg.is_constant else Node("guard", (arg, needed[node])) for arg in args]
+        return Node(node.op, guarded, node.value)
 
     return rebuild(roots, rule)
 
@@ -107,6 +112,11 @@ def written_out(roots: Sequence[Node], target: Target) -> list[Node]:
     def rule(node: Node, args: list[Node]) -> Node | None:
         if node.op in FUNCTIONS and FUNCTIONS[node.op].formula:
             return build(node.op, *args)
+        if node.op == "root" and target == "torch":
+            system, positions = node.value.system, _carrying(node)
+            slopes = written_out([node.value.slope(position) for position in positions], target)
+            pairs = zip(args[positions.start :], (system.at_solution(s, args) for s in slopes), strict=True)
+            return override(node.with_args(args), *pairs)
         return node if args == list(node.args) else None
 
     return rebuild(roots, rule)
@@ -138,4 +148,6 @@ def _pull(node: Node, position: int, gradient: Node) -> Node:
             return where(b, gradient, 0)
         case "override", _:
             return gradient * node.args[position + 1]
+        case "root", _:
+            return gradient * node.value.system.at_solution(node.value.slope(position), node.args)
     raise AssertionError(f"no derivative for {node.op}")

@@ -16,6 +16,7 @@ from devsim.physics.expression import (
     in_order,
     rebuild,
     substitute,
+    symbol,
     symbols_in,
     where,
 )
@@ -93,6 +94,17 @@ def linear_factor(root: Node, state: str) -> Node:
     return parts[root][1]
 
 
+def is_linear(root: Node, names: Collection[str]) -> bool:
+    """Is `root`, as `collect` wrote it, a sum of `names` with factors that are free of them?"""
+    moving = depending_on([root], names)
+    return all(
+        node.op in ("symbol", "add", "sub", "neg")
+        or (node.op == "mul" and not all(arg in moving for arg in node.args))
+        or (node.op == "where" and node.args[0] not in moving)
+        for node in moving
+    )
+
+
 def relative_growth(z: Node) -> Node:
     """Return (exp(z) - 1) / z, by its series near 0, where the quotient loses its digits."""
     series = ZERO
@@ -112,7 +124,7 @@ def collect(root: Node, varying: Collection[str]) -> Node:
         elif node.op == "symbol":
             forms[node] = {node: ONE}
         else:
-            forms[node] = _combine(node, args, moving) or {apply(node.op, *map(_total, args)): ONE}
+            forms[node] = _combine(node, args, moving) or {node.with_args(list(map(_total, args))): ONE}
     return _total(forms[root])
 
 
@@ -140,6 +152,24 @@ def _combine(node: Node, args: list[_Terms], moving: set[Node]) -> _Terms | None
                 term: where(node.args[0], args[1].get(term, ZERO), last.get(term, ZERO)) for term in terms
             }
     return None
+
+
+def hoist(roots: list[Node], names: dict[str, str], slots: dict[Node, int]) -> list[Node]:
+    """Rename the symbols in `names`, and turn whatever depends only on others into c0..., noted in `slots`."""
+    moving = depending_on(roots, names)
+    outermost = {*roots, *(arg for node in moving for arg in node.args)} - moving
+
+    def coefficient(expression: Node) -> Node:
+        return symbol(f"c{slots.setdefault(expression, len(slots))}")
+
+    def rule(node: Node, _: list[Node]) -> Node | None:
+        if node in moving:
+            return symbol(names[node.value]) if node.op == "symbol" else None
+        if node not in outermost or not symbols_in(node):
+            return None
+        return apply("ne", coefficient(where(node, 1, 0)), 0) if node.op in CONDITIONS else coefficient(node)
+
+    return rebuild(roots, rule)
 
 
 def tabulate(root: Node, model: Model, varying: Collection[str]) -> Node:

@@ -32,6 +32,13 @@ class Printer:
                 names[node] = node.value
             elif node.is_constant:
                 names[node] = self._constants.setdefault(node, f"k{len(self._constants)}")
+            elif node.op == "root":
+                if node not in names:  # one call gives all the unknowns of a system
+                    found = node.value.system.roots(node.args)
+                    names |= {each: f"t{self._temporaries + i}" for i, each in enumerate(found)}
+                    self._temporaries += len(found)
+                    call = _operation(node.value.system.name, [names[arg] for arg in node.args])
+                    lines.append(f"{', '.join(names[each] for each in found)} = {call}")
             else:
                 names[node] = f"t{self._temporaries}"
                 self._temporaries += 1

@@ -7,10 +7,11 @@ import hashlib
 from dataclasses import dataclass
 
 from devsim.compiler.adjoint import adjoint, guard_untaken, plain
-from devsim.compiler.algebra import depending_on, expand_extrema
+from devsim.compiler.algebra import expand_extrema, hoist
 from devsim.compiler.printer import Printer
+from devsim.compiler.roots import System
 from devsim.compiler.step import INPUT, SpikeShape, derive_step
-from devsim.physics.expression import CONDITIONS, ZERO, Node, apply, rebuild, symbol, symbols_in, where
+from devsim.physics.expression import ZERO, Node, in_order, rebuild, symbol, symbols_in
 from devsim.physics.model import Model
 
 
@@ -44,30 +45,17 @@ class Program:
         return always | {f"c{k}": found[f"c{k}"] for k in range(len(self.coefficients)) if f"c{k}" in found}
 
     @functools.cached_property
+    def systems(self) -> list[System]:
+        """The implicit equations that a substep solves."""
+        return list(dict.fromkeys(node.value.system for node in in_order(self.forward) if node.op == "root"))
+
+    @functools.cached_property
     def key(self) -> str:
         """Names the kernels' work. Programs that differ only in their coefficients' formulas share it."""
         printer = Printer("torch")
         text = (printer.assign([("_", root) for root in self.traced]), printer.constants())
         layout = (self.smooth, self.substeps, self.start, len(self.coefficients))
         return hashlib.sha256(repr((text, layout)).encode()).hexdigest()[:24]
-
-
-def hoist(roots: list[Node], names: dict[str, str], slots: dict[Node, int]) -> list[Node]:
-    """Rename the symbols in `names`, and turn whatever depends only on others into c0..., noted in `slots`."""
-    moving = depending_on(roots, names)
-    outermost = {*roots, *(arg for node in moving for arg in node.args)} - moving
-
-    def coefficient(expression: Node) -> Node:
-        return symbol(f"c{slots.setdefault(expression, len(slots))}")
-
-    def rule(node: Node, _: list[Node]) -> Node | None:
-        if node in moving:
-            return symbol(names[node.value]) if node.op == "symbol" else None
-        if node not in outermost or not symbols_in(node):
-            return None
-        return apply("ne", coefficient(where(node, 1, 0)), 0) if node.op in CONDITIONS else coefficient(node)
-
-    return rebuild(roots, rule)
 
 
 @functools.lru_cache(maxsize=256)

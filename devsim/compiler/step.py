@@ -5,9 +5,22 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from devsim.compiler.adjoint import override, plain
+from devsim.compiler.adjoint import derivative, override, plain
 from devsim.compiler.algebra import collect, expand_powers, linear_factor, relative_growth, tabulate
-from devsim.physics.expression import ONE, ZERO, Node, apply, in_order, number, substitute, symbol, where
+from devsim.compiler.roots import explicit, with_guesses
+from devsim.physics.expression import (
+    ONE,
+    ZERO,
+    Node,
+    apply,
+    in_order,
+    number,
+    rebuild,
+    substitute,
+    symbol,
+    symbols_in,
+    where,
+)
 from devsim.physics.model import SPIKE, Event, Model
 
 # A user's names never start with "_", so these cannot collide.
@@ -37,7 +50,7 @@ class SpikeShape:
 class Step:
     """Expressions of `INPUT`, the states before the step, parameters and the settings above.
 
-    Timers and edge memories are states too; their names start with "_".
+    Timers and edge memories are states too; their names start with "_". So is each unknown's last solution.
     """
 
     start: dict[str, Node]
@@ -57,6 +70,15 @@ def derive_step(
     return _StepBuilder(model, noisy).build(integrator, shape, reset_grad)
 
 
+def exact_factor(model: Model, state: str, rate: Node) -> Node:
+    """Return the factor of `state` in its `rate`, with unknowns solved, that the exponential step takes exactly.
+
+    In `(w - v) / R` an unknown w follows v closely, and -1/R would damp the step far too much: its whole slope counts.
+    """
+    implicit = any(name in model.unknowns for name in symbols_in(model.inline(model.derivatives[state])))
+    return derivative(rate, state) if implicit else linear_factor(rate, state)
+
+
 def _next_normal(draw: Node) -> tuple[Node, Node]:
     """Return a nearly normal value, the sum of three uniform ones, and the generator's state after it.
 
@@ -73,9 +95,15 @@ def _next_normal(draw: Node) -> tuple[Node, Node]:
 
 class _StepBuilder:
     def __init__(self, model: Model, noisy: bool) -> None:
-        self.model, self.noisy = model, noisy
+        self.guesses = {name: symbol(f"_{name}_guess") for name in model.unknowns}
+        self.written, self.model, self.noisy = model, with_guesses(model, self.guesses), noisy
+        self.at_rest = explicit(model).at_rest
+        self.latest = {guess: symbol(name) for name, guess in self.guesses.items()}
+        self.solved: dict[tuple[Node, ...], list[Node]] = {}
         self.smooth = tuple(name for name, state in model.states.items() if not state.values)
-        self.start = {name: model.inline(state.start) for name, state in model.states.items()}
+        self.start = {
+            name: model.inline(state.start) for name, state in {**model.states, **model.unknowns}.items()
+        }
         self.now = {name: symbol(name) for name in model.states}
         self.memory: dict[str, Node] = {}
 
@@ -84,14 +112,14 @@ class _StepBuilder:
         for name, rate in model.derivatives.items():
             change = self.change(name, expand_powers(model.inline(rate)), integrator)
             # Euler reads only the old states; the exponential step sees those already advanced.
-            change = substitute(change, self.now) if integrator == "exponential" else change
+            change = self.at(change, self.now if integrator == "exponential" else {})
             self.now[name] = symbol(name) + change
 
         armed = {name: self.armed(name, event) for name, event in model.events.items()}
         holds = {name: self.value(event.condition) for name, event in model.events.items()}
         if SPIKE in model.events:
             self.margin = self.value(model.spike_margin())
-            self.resting = apply("abs", model.at_rest(model.spike_margin()))
+            self.resting = apply("abs", self.at_rest(self.written.spike_margin()))
         if self.noisy:
             deviate, following = _next_normal(symbol(DRAW))
             self.margin = self.margin - symbol(NOISE) * self.resting * override(deviate)
@@ -114,8 +142,9 @@ class _StepBuilder:
 
         for name, event in model.events.items():
             if event.trigger == "crosses":
-                self.start[f"_{name}_past"] = where(model.at_rest(event.condition), 1, 0)
+                self.start[f"_{name}_past"] = where(self.at_rest(event.condition), 1, 0)
                 self.memory[f"_{name}_past"] = where(holds[name], 1, 0)
+        self.memory |= {name: self.value(symbol(name)) for name in self.guesses}
         after = {
             name: self.now[name] if name in self.smooth else override(self.now[name]) for name in self.now
         }
@@ -125,16 +154,31 @@ class _StepBuilder:
     def tidy(self, expression: Node) -> Node:
         drive = symbol(INPUT_OFFSET) + symbol(INPUT_SCALE) * symbol(INPUT)
         expression = expand_powers(substitute(self.model.inline(expression), {self.model.input: drive}))
-        varying = (INPUT, *self.smooth)
+        varying = (INPUT, *self.smooth, *(guess.value for guess in self.latest))
         return tabulate(collect(expression, varying), self.model, varying)
 
     def value(self, expression: Node) -> Node:
-        return substitute(self.tidy(expression), self.now)
+        return self.at(self.tidy(expression), self.now)
+
+    def at(self, expression: Node, states: dict[str, Node]) -> Node:
+        """Put in the states. The unknowns are solved once for each point, starting from the point before."""
+
+        def rule(node: Node, args: list[Node]) -> Node | None:
+            if node.op != "root":
+                return states.get(node.value) if node.op == "symbol" else None
+            system, point = node.value.system, tuple(args)
+            guesses = point[: len(system.unknowns)]
+            if point not in self.solved:
+                self.solved[point] = system.roots([self.latest.get(arg, arg) for arg in point])
+                self.latest |= zip(guesses, self.solved[point], strict=True)
+            return self.solved[point][node.value.index]
+
+        return rebuild([expression], rule)[0]
 
     def change(self, state: str, rate: Node, integrator: str) -> Node:
         span = symbol(STEP)
         if integrator == "exponential":
-            span = span * relative_growth(linear_factor(rate, state) * span)
+            span = span * relative_growth(exact_factor(self.written, state, rate) * span)
         return self.tidy(rate * span)
 
     def armed(self, name: str, event: Event) -> Node:
@@ -164,7 +208,7 @@ class _StepBuilder:
     ) -> None:
         before = dict(self.now)
         for name, expression in self.model.after_event(event).items():
-            old, new = before[name], substitute(self.tidy(expression), before)
+            old, new = before[name], self.at(self.tidy(expression), before)
             jumped = where(fired, new, old)
             if reset_grad != "detach" and name in self.smooth:
                 # The new value enters the gradient even when it is not taken, and may be undefined then.
@@ -177,9 +221,11 @@ class _StepBuilder:
             self.now[name] = jumped
 
     def marking_nan(self, spike: Node) -> Node:
-        """Make the output NaN when the input or the state is: a comparison would read it as silence."""
+        """Make the output NaN when the input, the state or an unknown is: a comparison would read it as silence."""
         if SPIKE not in self.model.events:
             return spike
         [margin], given = plain([self.margin]), symbol(INPUT)
         broken = apply("ne", margin, margin) | apply("ne", given, given)
+        for solution in plain([self.memory[name] for name in self.guesses]):
+            broken |= ~apply("lt", apply("abs", solution), math.inf)
         return override(where(broken, number(math.nan), spike), (spike, ONE))

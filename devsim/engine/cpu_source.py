@@ -31,7 +31,7 @@ from devsim.engine.simd import (
     {functions},
     broadcast{bits} as broadcast, constant{bits} as constant, load{bits} as load,
 )
-
+{solvers}
 
 @cfunc(types.void(types.CPointer(types.int64)), cache=True, error_model="numpy")
 """
@@ -77,7 +77,17 @@ class _Writer:
             ),
             "restore_float_mode(mode)",
         )
-        return _HEADER.format(bits=self.bits, functions=", ".join(calls("vector"))) + "\n".join(lines) + "\n"
+        header = _HEADER.format(bits=self.bits, functions=", ".join(calls("vector")), solvers=self.solvers())
+        return header + "\n".join(lines) + "\n"
+
+    def solvers(self) -> str:
+        lines = ["from numba import njit", "from devsim.engine.simd import anywhere"] * bool(
+            self.program.systems
+        )
+        for system in self.program.systems:
+            lines += ["", "", "@njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)"]
+            lines += system.function(system.statements("vector", self.bits, "constant({})"))
+        return "".join(line + "\n" for line in lines)
 
     def over_tile(self, *body: str | list[str]) -> list[str]:
         """Loop over the tile's vectors: `j` is the offset in the tile, `at` that in the row."""

@@ -39,6 +39,8 @@ class Tiling:
 def tiling_for(program: Program, dtype: torch.dtype) -> Tiling:
     """Return as much work for each thread as fits its registers."""
     weight = len(in_order(program.gradients.values())) * dtype.itemsize // 4
+    if program.systems:  # Newton's loop outweighs any load
+        return Tiling(2, 128)
     return Tiling(8, 256) if weight <= 80 else Tiling(4, 128) if weight <= 250 else Tiling(2, 128)
 
 

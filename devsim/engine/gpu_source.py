@@ -67,7 +67,7 @@ def place(tensor, column, inner, batch_stride, inner_stride, STRIDED: tl.constex
 def kernel_source(program: Program, window: int) -> str:
     """Return a module with the kernels `forward` and `backward`."""
     writer = _Writer(program, window)
-    functions = (writer.advance(), writer.pull(), writer.forward(), writer.backward())
+    functions = (*writer.solvers(), writer.advance(), writer.pull(), writer.forward(), writer.backward())
     header = _HEADER.format(functions=", ".join(calls("cuda")))
     return "\n\n".join([header, *("\n".join(lines) + "\n" for lines in functions)])
 
@@ -92,6 +92,18 @@ class _Writer:
             "@triton.jit",
             *block(f"def {name}({arguments}):", constants, body, f"return {_listed(names)}"),
         ]
+
+    def solvers(self) -> list[list[str]]:
+        """The whole block iterates until its last neuron is done."""
+        functions = [block("def anywhere(mask):", "return tl.max(mask.to(tl.int32)) > 0")]
+        for system in self.program.systems:
+            single, double = (
+                system.statements("cuda", bits, "tl.full(u0.shape, {}, u0.dtype)") for bits in (32, 64)
+            )
+            functions.append(
+                system.function(block("if u0.dtype == tl.float64:", double), block("else:", single))
+            )
+        return [["@triton.jit", *lines] for lines in functions] if self.program.systems else []
 
     def advance(self) -> list[str]:
         return self.function("advance", _listed("x", self.states, self.coefficients), self.program.forward)

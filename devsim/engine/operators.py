@@ -97,7 +97,7 @@ def _gradients(ctx: Any, g_spikes: Tensor | None, g_last: Tensor | None) -> tupl
     if g_spikes is None:
         g_spikes = x.new_zeros(()).expand(ctx.steps, *x.shape[1:])
     learn = ctx.needs_input_grad[1]
-    direct = _untraced(g_spikes) and not torch.is_grad_enabled()
+    direct = untraced(g_spikes) and not torch.is_grad_enabled()
     g_x, g_each, g_first = (_scan_backward if direct else torch.ops.devsim.scan_backward)(
         x, coefficients, first, g_spikes, g_last if ctx.keep else None, ctx.program, ctx.backend, learn
     )
@@ -120,7 +120,7 @@ class _DirectScan(torch.autograd.Function):
     backward = staticmethod(_gradients)
 
 
-def _untraced(tensor: Tensor) -> bool:
+def untraced(tensor: Tensor) -> bool:
     """Is this a real tensor, with no compiler, tracer or transform looking on?"""
     return not (
         torch.compiler.is_compiling()
@@ -133,7 +133,7 @@ def _untraced(tensor: Tensor) -> bool:
 
 
 def scan(x: Tensor, *arguments: Any) -> tuple[Tensor, Tensor]:
-    return (_DirectScan.apply if _untraced(x) else torch.ops.devsim.scan)(x, *arguments)
+    return (_DirectScan.apply if untraced(x) else torch.ops.devsim.scan)(x, *arguments)
 
 
 def _no_second_order(ctx: Any, *gradients: Tensor) -> None:

@@ -9,9 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from devsim.compiler.printer import Printer, block, calls
+from devsim.compiler.printer import Printer, block
 from devsim.compiler.program import Program
-from devsim.physics.expression import Node
+from devsim.engine.torch_roots import FUNCTIONS, solver_of
+from devsim.physics.expression import Node, in_order
 
 TorchFunction = Callable[..., list[Tensor]]
 
@@ -45,13 +46,7 @@ def _guard(value: Tensor, needed: Tensor) -> Tensor:
     return torch.where(needed, value, value.detach())
 
 
-_NAMESPACE = {call: getattr(torch, name) for call, name in calls("torch").items()} | {
-    "where": torch.where,
-    "divide": torch.divide,
-    "power": torch.pow,
-    "override": _override,
-    "guard": _guard,
-}
+_NAMESPACE = FUNCTIONS | {"override": _override, "guard": _guard}
 
 
 @functools.lru_cache(maxsize=512)
@@ -62,7 +57,8 @@ def torch_function(arguments: tuple[str, ...], results: tuple[Node, ...]) -> Tor
     body = printer.assign(list(zip(names, results, strict=True)))
     header = f"def compute({', '.join(['like', *arguments])}):"
     source = block(header, printer.constants("like.new_full((), {})"), body, f"return [{', '.join(names)}]")
-    namespace: dict[str, Any] = dict(_NAMESPACE)
+    systems = {node.value.system for node in in_order(results) if node.op == "root"}
+    namespace: dict[str, Any] = _NAMESPACE | {system.name: solver_of(system) for system in systems}
     exec("\n".join(source), namespace)
     return namespace["compute"]
 

@@ -177,6 +177,17 @@ for _call_name, _name in calls("vector").items():
         globals()[_call_name] = _per_lane(getattr(math, _name))
 
 
+@intrinsic
+def anywhere(_: Any, mask: Vector) -> Any:
+    """Does the mask hold in any lane?"""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        bits = ir.IntType(mask.lanes)
+        return builder.icmp_unsigned("!=", builder.bitcast(args[0], bits), bits(0))
+
+    return types.boolean(mask), emit
+
+
 def _lanes_below(builder: Any, kind: Vector, size: Any) -> Any:
     offsets = ir.Constant(
         ir.VectorType(_I32, kind.lanes), [_I32(i * kind.bits // 8) for i in range(kind.lanes)]

@@ -23,7 +23,7 @@ _WINDOW_VALUES = 1 << 24  # spikes held at a time
 class SpikeStatistics:
     """One entry for each device. Times are in steps, and negative where there is no such spike."""
 
-    states: dict[str, np.ndarray]  # at the end, in SI
+    states: dict[str, np.ndarray]  # and unknowns, at the end, in SI
     spikes: np.ndarray
     late_spikes: np.ndarray
     first_late: np.ndarray
@@ -80,4 +80,6 @@ def spike_statistics(
         each.cpu().numpy() for each in (spikes, late_spikes, first_late, before, last, longest, unsettled)
     ]
     ends = dict(zip(engine.program.states, state[:, 0].cpu().numpy(), strict=True))
-    return SpikeStatistics({name: ends[name] for name in profile.model.states}, *counts)
+    return SpikeStatistics(
+        {name: ends[name] for name in (*profile.model.states, *profile.model.unknowns)}, *counts
+    )

@@ -137,9 +137,10 @@ def _neurons(nir: Any, layer: Neurons, shape: tuple[int, ...], lost: dict[str, N
         or oscillator.discharges
         or {oscillator.state, model.input} & set(symbols_in(*slopes, oscillator.end_of[ON]))
     ):
+        implicit = f" NIR cannot solve for unknowns ({', '.join(model.unknowns)})." * bool(model.unknowns)
         raise DevsimError(
             f"to_nir: model {model.name!r} is neither NIR's IF nor its LIF, which have one linear equation and a reset "
-            "to a fixed level. ideal_if, ideal_lif and vo2_rc can be exported."
+            f"to a fixed level.{implicit} ideal_if, ideal_lif and vo2_rc can be exported."
         )
     if circuit.awaits_draw:
         circuit.draw(shape)

@@ -1,18 +1,21 @@
 """A profile as an ngspice subcircuit, derived from its equations.
 
 Each integrated state is the voltage of a capacitor that a behavioural source charges. A discrete state, and
-a reset in progress, are each a switch with hysteresis: +1 closes it, -1 opens it, and 0 leaves it.
+a reset in progress, are each a switch with hysteresis: +1 closes it, -1 opens it, and 0 leaves it. An unknown is a
+node whose only current is its equation, unless that is linear and has been solved.
 """
 
 from __future__ import annotations
 
 import functools
+import math
 import re
 from collections.abc import Mapping
 
 from devsim.analysis.stability import shortest_time_constant
 from devsim.compiler.adjoint import written_out
 from devsim.compiler.algebra import expand_powers
+from devsim.compiler.roots import explicit
 from devsim.errors import DevsimError
 from devsim.physics.expression import (
     COMPARISONS,
@@ -23,6 +26,7 @@ from devsim.physics.expression import (
     evaluate,
     in_order,
     number,
+    rebuild,
     substitute,
     symbol,
     symbols_in,
@@ -75,7 +79,7 @@ class Subcircuit:
     """Pins: in, out, ref. The drive goes between in and ref; out shows the model's voltage, unloaded."""
 
     def __init__(self, profile: Profile) -> None:
-        self.profile, self.model = profile, profile.model
+        self.profile, self.model = profile, explicit(profile.model)
         self.name = f"devsim_{spice_name(profile.name)}"
         # SPICE ignores case, so names that would collide there are numbered.
         plain = [spice_name(name).lower() for name in profile.parameters]
@@ -88,6 +92,29 @@ class Subcircuit:
         self.names |= {name: f"v({node}, ref)" for name, node in self.nodes.items()}
         self.names[self.model.input] = "i(Vsense)" if self.model.input_unit == "A" else "v(in, ref)"
         self.names[_RESET_TIME] = "{reset_time}"
+        self.solved: dict[Node, Node] = {}  # the symbol for each root
+        self.equations: list[str] = []
+
+    def _text(self, expression: Node) -> str:
+        def rule(node: Node, args: list[Node]) -> Node | None:
+            if node.op == "root" and node not in self.solved:
+                self._solve(node, args)
+            return self.solved.get(node)
+
+        return _text(rebuild([expression], rule)[0], self.names)
+
+    def _solve(self, root: Node, arguments: list[Node]) -> None:
+        """Give a node to each unknown of the root's system."""
+        system = root.value.system
+        nodes = [f"u{len(self.solved) + i}" for i in range(len(system.unknowns))]
+        unknowns = [symbol(f"_{node}") for node in nodes]
+        self.names |= {f"_{node}": f"v({node}, ref)" for node in nodes}
+        self.solved |= zip(system.roots(root.args), unknowns, strict=True)
+        given = dict(zip(system.arguments, [*unknowns, *arguments[len(nodes) :]], strict=True))
+        for node, residual, each in zip(nodes, system.residuals, system.roots(root.args), strict=True):
+            start = float(evaluate(self.model.at_rest(each), self.profile.parameters))
+            self.equations += [f"B{node} {node} ref I={_text(substitute(residual, given), self.names)}"]
+            self.equations += [f".ic v({node})={start!r}"] * math.isfinite(start)
 
     def text(self) -> str:
         model, profile = self.model, self.profile
@@ -103,7 +130,7 @@ class Subcircuit:
             elif changes:
                 self._turn(name, event, turns)
         values = [f"+ {self.parameters[name]}={value!r}" for name, value in profile.parameters.items()]
-        reset_time = min(shortest_time_constant(model, profile.parameters), profile.dt or 1.0) * 1e-6
+        reset_time = min(shortest_time_constant(profile.model, profile.parameters), profile.dt or 1.0) * 1e-6
         lines = [
             f".subckt {self.name} in out ref params:",
             *values,
@@ -114,13 +141,13 @@ class Subcircuit:
             start = model.inline(model.states[name].start)
             if name in rates:
                 lines += [f"C{node} {node} ref 1n ic={float(evaluate(start, profile.parameters))!r}"]
-                lines += [f"B{node} ref {node} I=1n * {_text(rates[name], self.names)}"]
+                lines += [f"B{node} ref {node} I=1n * {self._text(rates[name])}"]
             elif len(levels := model.states[name].values) == 2:
                 lines += self._latch(node, turns[name][1], turns[name][0], levels, start.value == levels[1])
             else:
-                lines += [f"B{node} {node} ref V={_text(start, self.names)}"]
+                lines += [f"B{node} {node} ref V={self._text(start)}"]
         voltage = model.inline(model.outputs.get("voltage", symbol(next(iter(model.states)))))
-        lines += [*resets, f"Bout out ref V={_text(voltage, self.names)}"]
+        lines += [*resets, f"Bout out ref V={self._text(voltage)}", *self.equations]
         return "\n".join([*lines, ".model latch sw vt=0 vh=0.5 ron=1m roff=1g", ".ends", ""])
 
     def _refusal(self, event: str, reason: str) -> DevsimError:
@@ -132,7 +159,7 @@ class Subcircuit:
     def _port(self) -> list[str]:
         """Load the source as the `power` output says, where the drive cancels out of it."""
         power = self.model.inline(self.model.outputs.get("power", number(0)))
-        load = _text(_without_factor(power, symbol(self.model.input)) or number(0), self.names)
+        load = self._text(_without_factor(power, symbol(self.model.input)) or number(0))
         if self.model.input_unit == "A":
             return ["Vsense in port 0", f"Bload port ref V={load}"]
         return [f"Bload in ref I={load}"] if self.model.input_unit == "V" else []
@@ -141,7 +168,7 @@ class Subcircuit:
         self, node: str, close: Node, release: Node, levels: tuple[float, ...], closed: bool
     ) -> list[str]:
         return [
-            f"B{node}_due {node}_due ref V={_text(where(close, 1, where(release, -1, 0)), self.names)}",
+            f"B{node}_due {node}_due ref V={self._text(where(close, 1, where(release, -1, 0)))}",
             # SPICE's switch shortens the step for ever if its control jumps.
             f"R{node}_due {node}_due {node}_set 1",
             f"C{node}_due {node}_set ref {{reset_time}}",

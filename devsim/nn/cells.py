@@ -10,6 +10,7 @@ from torch import Tensor
 
 from devsim.compiler.adjoint import plain
 from devsim.compiler.algebra import expand_extrema
+from devsim.compiler.roots import explicit
 from devsim.engine.reference import TorchFunction, torch_function
 from devsim.errors import DevsimError
 from devsim.nn.exact import ExactBuffers
@@ -26,7 +27,7 @@ DEFECTS = ("levels", "program_noise", "write_noise", "read_noise", "stuck_low", 
 @functools.lru_cache(maxsize=64)
 def _functions(profile: Profile) -> dict[int, TorchFunction | None]:
     """Return f(like, G, *drawn) for a pulse up (1) or down (-1), and for a reading (0; None if it is just G)."""
-    model = profile.model
+    model = explicit(profile.model)
     state, rules = pulse_rules(model)
     arguments = {name: symbol(f"p{i}") for i, name in enumerate([state, *profile.spread])}
     known = {name: number(value) for name, value in profile.parameters.items()} | arguments

@@ -13,7 +13,7 @@ from devsim.compiler.step import DRAW, LARGEST_DRAW, RESET_GRADIENTS
 from devsim.config.field import Field
 from devsim.config.units import format_quantity
 from devsim.engine.backends import BACKENDS
-from devsim.engine.operators import working_dtype
+from devsim.engine.operators import untraced, working_dtype
 from devsim.errors import DevsimError, check_choice, quote, warn_once
 from devsim.nn.context import TimeLayer, context
 from devsim.nn.parameters import NeuronParameters
@@ -179,7 +179,7 @@ class Neurons(TimeLayer):
             rows = self._at_rest(like)
         for name, value in state.items():
             check_choice("Neurons: state", name, names)
-            declared = self.profile.model.states.get(name)
+            declared = self.profile.model.states.get(name) or self.profile.model.unknowns.get(name)
             if not isinstance(value, Tensor):
                 given = Field.of(value, "Neurons", f"state[{name!r}]")
                 number = given.quantity(declared.unit if declared else "1")
@@ -209,12 +209,33 @@ class Neurons(TimeLayer):
             x.shape[0],
             keep,
         )
+        scan = self._scan_with_unknowns if circuit.profile.model.unknowns else circuit.engine.scan
         if not context.observers:
-            return circuit.engine.scan(*arguments)
-        call = functools.partial(circuit.engine.scan, *arguments)
+            return scan(*arguments)
+        call = functools.partial(scan, *arguments)
         for observer in context.observers:
             call = functools.partial(observer.observe, self, x, elapsed, call)
         return call()
+
+    def _scan_with_unknowns(
+        self, backend: str, x: Tensor, coefficients: Tensor, first: Tensor | None, steps: int, keep: bool
+    ) -> tuple[Tensor, Tensor]:
+        """Say why spikes are NaN, where looking at them does not wait for a device or break a trace."""
+        spikes, last = self.circuit.engine.scan(backend, x, coefficients, first, steps, keep)
+        if x.device.type != "cpu" or not untraced(x) or not spikes.detach().sum().isnan():
+            return spikes, last
+        failed = spikes.isnan() & x.isfinite().all(0) & (True if first is None else first.isfinite().all(0))
+        if not failed.any():
+            return spikes, last
+        place, model = failed.nonzero()[0].tolist(), self.profile.model
+        drive = (
+            self.circuit.input_offset + self.circuit.input_scale * x.expand_as(spikes)[tuple(place)].item()
+        )
+        raise DevsimError(
+            f"Neurons: model {model.name!r}: found no solution for {', '.join(model.unknowns)} at x{place}, a drive "
+            f"of {format_quantity(drive, model.input_unit)}. Check that the equations '0 = ...' have one there, and "
+            "that the step is short enough for the states to stay finite."
+        )
 
     def extra_repr(self) -> str:
         shape = [] if self.shape is None else [f"shape={self.shape}"]

@@ -17,6 +17,7 @@ from devsim.compiler import step as symbols
 from devsim.compiler.adjoint import plain
 from devsim.compiler.algebra import expand_extrema
 from devsim.compiler.program import Program, compile_program
+from devsim.compiler.roots import explicit, unsolved_at_rest
 from devsim.config.field import Field
 from devsim.engine.reference import TorchFunction, torch_function
 from devsim.engine.scan import Engine
@@ -26,7 +27,7 @@ from devsim.nn.ranges import ranges_of
 from devsim.nn.surrogate import Surrogate
 from devsim.nn.values import Shape, chosen_seed, fits, read_value
 from devsim.physics.expression import TRUE, Node, apply, evaluate, substitute, symbol
-from devsim.physics.model import SPIKE
+from devsim.physics.model import SPIKE, Model
 from devsim.physics.profile import Profile
 from devsim.physics.spread import drawn_devices
 from devsim.private_api.torch import in_func_transform
@@ -60,6 +61,7 @@ class NeuronParameters(ExactBuffers):
         model = profile.model
         if SPIKE not in model.events:
             raise DevsimError(f"Neurons: model {model.name!r} never fires. Give it an event named 'spike'.")
+        _check_solvable(model, profile.parameters)
         profile = with_time_step(profile)
         assert profile.dt is not None
         for where, names in (("parameters", given), ("learn", learn)):
@@ -220,7 +222,9 @@ class NeuronParameters(ExactBuffers):
     def _refresh(self) -> None:
         start = self.starting_values()
         self._check(start, "Neurons")
-        resting = evaluate(self.profile.model.at_rest(self.profile.model.spike_margin()), _as_numpy(start))
+        _check_solvable(self.profile.model, _as_numpy(start))
+        model = explicit(self.profile.model)
+        resting = evaluate(model.at_rest(model.spike_margin()), _as_numpy(start))
         if not self.settings[symbols.WIDTH] and not np.all(resting):
             raise DevsimError(
                 "Neurons: at rest the neuron sits on its threshold. Give the surrogate a scale=."
@@ -246,6 +250,14 @@ class NeuronParameters(ExactBuffers):
         super()._load_from_state_dict(source, prefix, *arguments)
         if stored:
             self._refresh()
+
+
+def _check_solvable(model: Model, values: Mapping[str, Any]) -> None:
+    if names := unsolved_at_rest(model, values):
+        raise DevsimError(
+            f"Neurons: model {model.name!r}: found no solution for {', '.join(names)} at rest, with no drive. "
+            "Check the equations '0 = ...', or write a 'start' nearer to the solution under 'unknowns'."
+        )
 
 
 def _as_numpy(values: Mapping[str, Tensor]) -> dict[str, Any]:

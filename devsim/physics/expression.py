@@ -24,7 +24,10 @@ _NUMPY: dict[str, Callable[..., Any]] = {
 
 
 class Node:
-    """An operation on `args`, or a leaf: "number", "truth" or "symbol", with its `value`."""
+    """An operation on `args`, or a leaf: "number", "truth" or "symbol", with its `value`.
+
+    The operation "root" has a `value` too: the equations that it solves (`devsim.compiler.roots`).
+    """
 
     __slots__ = ("__weakref__", "args", "op", "value")
     _known: ClassVar[weakref.WeakValueDictionary[tuple[Any, ...], Node]] = weakref.WeakValueDictionary()
@@ -47,6 +50,13 @@ class Node:
     @property
     def is_constant(self) -> bool:
         return self.op in ("number", "truth")
+
+    def with_args(self, args: Sequence[Node]) -> Node:
+        """Return the same operation on other operands, simplified."""
+        if self.op != "root":
+            return apply(self.op, *args)
+        node = Node(self.op, args, self.value)
+        return number(evaluate(node, {})) if all(arg.is_constant for arg in args) else node
 
     def __add__(self, other: Node | float) -> Node:
         return apply("add", self, other)
@@ -163,7 +173,7 @@ def rebuild(roots: Sequence[Node], rule: Callable[[Node, list[Node]], Node | Non
     new: dict[Node, Node] = {}
     for node in in_order(roots):
         args = [new[arg] for arg in node.args]
-        new[node] = rule(node, args) or (apply(node.op, *args) if args else node)
+        new[node] = rule(node, args) or (node.with_args(args) if args else node)
     return [new[root] for root in roots]
 
 
@@ -175,14 +185,18 @@ def substitute(root: Node, values: Mapping[str, Node]) -> Node:
 def evaluator(roots: Sequence[Node]) -> Callable[[Mapping[str, Any]], list[Any]]:
     """Return a function from the symbols' values (floats or NumPy arrays) to those of `roots`."""
     nodes = in_order(roots)
-    if any(node.args and node.op not in _NUMPY for node in nodes):  # as written, with shorthands
+    if any(n.args and n.op not in _NUMPY and n.op != "root" for n in nodes):  # as written, with shorthands
         nodes = in_order(roots := rebuild(roots, lambda *_: None))
 
     def run(values: Mapping[str, Any]) -> list[Any]:
-        result: dict[Node, Any] = {}
+        result: dict[Any, Any] = {}
         with np.errstate(all="ignore"):
             for node in nodes:
-                if node.args:
+                if node.op == "root":
+                    if (call := (node.value.system, node.args)) not in result:
+                        result[call] = node.value.system.solve(*[result[arg] for arg in node.args])
+                    result[node] = result[call][node.value.index]
+                elif node.args:
                     result[node] = _NUMPY[node.op](*[result[arg] for arg in node.args])
                 else:
                     result[node] = node.value if node.is_constant else values[node.value]

@@ -31,6 +31,7 @@ def equation_lines(model: Model) -> list[Markup]:
         _math(f"{name_as_mathml(name)}<mo>=</mo>{as_mathml(value)}")
         for name, value in model.quantities.items()
     ]
+    lines += [_math(f"<mn>0</mn><mo>=</mo>{as_mathml(residual)}") for residual in model.residuals]
     for name, rate in model.derivatives.items():
         change = (
             f"<mfrac><mrow><mi>d</mi>{name_as_mathml(name)}</mrow><mrow><mi>d</mi><mi>t</mi></mrow></mfrac>"

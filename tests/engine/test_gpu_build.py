@@ -18,6 +18,7 @@ EVERYWHERE = [[architecture, "fp32", True] for architecture in ARCHITECTURES]
         *(pytest.param(name, EVERYWHERE, marks=pytest.mark.long) for name in TRAINABLE),
         ("vo2_rc", [[90, "fp32", False], [80, "bf16", False], [89, "fp16", True], [120, "fp64", True]]),
         pytest.param("nonlinear", EVERYWHERE[2:3], marks=pytest.mark.long),
+        pytest.param("diode", [EVERYWHERE[2], [80, "fp64", True]], marks=pytest.mark.long),
     ],
 )
 def test_kernels_compile_without_spills(name, cases, python):
@@ -33,6 +34,7 @@ def test_kernels_compile_without_spills(name, cases, python):
     kernels = json.loads(done.stdout)
     assert len(kernels) == 2 * len(cases)
     for kernel in kernels:
-        # Spills go to the stack, where libdevice's sin and cos also keep a small table.
-        assert kernel["stack"] <= (40 if name == "nonlinear" else 0) and kernel["local"] == 0, kernel
+        # Spills go to the stack, where libdevice's sin and cos also keep a small table,
+        # and Newton's loop a word or two.
+        assert kernel["stack"] <= (0 if name in TRAINABLE else 40) and kernel["local"] == 0, kernel
         assert 0 < kernel["reg"] <= 255 and kernel["unspecialised"], kernel

@@ -6,9 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import special
 
 import devsim
 from devsim.export.spice_bench import spice_netlist
+from tests.support import WITH_ELECTRODES, behind_electrodes, switch_frequency
 
 needs_ngspice = pytest.mark.skipif(not shutil.which("ngspice"), reason="ngspice is not installed")
 
@@ -93,3 +95,49 @@ def test_users_text_stays_in_comments():
     }
     lines = spice_netlist(devsim.load_profile(written)).splitlines()
     assert [line for line in lines if ".control" in line] == ["* Source: b .control shell echo"]
+
+
+def driven(device, source, duration):
+    """Return the time, the drive and the output of ngspice's run of the subcircuit."""
+    bench = [f"V1 in 0 {source}", f"X1 in out 0 devsim_{device.name}", ".options method=gear reltol=1e-5"]
+    bench += [f".tran {duration / 2e4} {duration} 0 {duration / 2e4} uic", ".control", "run"]
+    bench += ["wrdata own.dat v(in) v(out)", "quit", ".endc", ".end\n"]
+    Path("own.cir").write_text(spice_netlist(device) + "\n".join(bench))
+    ngspice("own.cir")
+    return np.loadtxt("own.dat")[:, [0, 1, 3]].T
+
+
+@needs_ngspice
+@pytest.mark.parametrize("linear", [True, False])
+def test_ngspice_switches_on_an_unknown(cli, linear):
+    time, _, voltage = driven(behind_electrodes(linear), "5.5", 2e-4)
+    rises = time[1:][(voltage[:-1] < 1) & (voltage[1:] >= 1)]
+    assert 1 / np.diff(rises).mean() == pytest.approx(switch_frequency(5.5, **WITH_ELECTRODES), rel=5e-3)
+
+
+@needs_ngspice
+@pytest.mark.parametrize(
+    ("text", "truth"),
+    [
+        ("sinh(z)", np.sinh),
+        ("cosh(z)", np.cosh),
+        ("expm1(z)", np.expm1),
+        ("log1p(z / 6)", lambda z: np.log1p(z / 6)),
+        ("exprel(z)", special.exprel),
+        ("sigmoid(z)", special.expit),
+        ("sign(z)", np.sign),
+        ("clip(z, -1, 2)", lambda z: np.clip(z, -1, 2)),
+        ("w", lambda z: z - 0.026 * special.wrightomega(np.log(1e-11 / 0.026) + z / 0.026)),
+    ],
+)
+def test_ngspice_computes_our_functions_and_unknowns(cli, text, truth):
+    model = {
+        "input": {"x": "V"},
+        "parameters": {"volt": {"unit": "V", "default": 1}, "tau": {"unit": "s", "default": 1e-6}},
+        "states": {"v": {"unit": "V"}},
+        "unknowns": {"w": {"unit": "1"}},
+        "equations": ["z = x / volt", "0 = z - w - 1e-11 * exp(w / 0.026)", "dv/dt = (x - v) / tau"],
+        "outputs": {"voltage": f"volt * {text}"},
+    }
+    _, drive, voltage = driven(devsim.load_profile({"model": model}), "SIN(0 5 200k)", 5e-6)
+    np.testing.assert_allclose(voltage, truth(drive), rtol=1e-4, atol=1e-5)

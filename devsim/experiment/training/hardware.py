@@ -7,6 +7,7 @@ from typing import Any
 
 from devsim.analysis.firing_range import input_mapping
 from devsim.analysis.time_step import window_of, with_time_step
+from devsim.compiler.roots import explicit
 from devsim.config.field import Field
 from devsim.experiment.document import Document, long_form
 from devsim.nn.cells import Cells
@@ -36,7 +37,7 @@ class Hardware:
         profile, window = self.neurons, window_of(self.neurons)
         if not window or (share := abs((profile.input_scale or 0) / window.onset)) >= 1:
             return None
-        resting = evaluate(profile.model.at_rest(profile.model.spike_margin()), profile.parameters)
+        resting = evaluate(explicit(profile.model).at_rest(profile.model.spike_margin()), profile.parameters)
         return float(f"{abs(resting) * share:.3g}")
 
 

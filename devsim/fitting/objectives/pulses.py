@@ -6,13 +6,14 @@ import itertools
 
 import numpy as np
 
+from devsim.compiler.roots import explicit, symbols_behind
 from devsim.errors import DevsimError
 from devsim.fitting.features.signal import prominent_peaks, smoothed
 from devsim.fitting.features.trace import refuse_noise
 from devsim.fitting.measurement import Measurement
 from devsim.fitting.objectives.objective import Axis, Feature, Objective, Series, Values
 from devsim.instruments.table import Column
-from devsim.physics.expression import evaluator, number, substitute, symbols_in
+from devsim.physics.expression import evaluator, number, substitute
 from devsim.physics.model import Model
 from devsim.physics.synapse import pulse_rules
 
@@ -72,7 +73,7 @@ class Pulses(Objective):
 
     def __init__(self, model: Model, data: Measurement) -> None:
         super().__init__(model, data)
-        self.state, self.rules = pulse_rules(model)
+        self.state, self.rules = pulse_rules(explicit(model))
         columns = _columns(data)
         self.normalised = columns[0].unit_name not in ("S", "ohm")
         index = data.table.having("index")
@@ -100,7 +101,7 @@ class Pulses(Objective):
             )
 
     def parameters(self) -> set[str]:
-        names = set(symbols_in(*(self.rules[sign] for sign in self.signs))) & set(self.model.parameters)
+        names = symbols_behind(*(self.rules[sign] for sign in self.signs)) & set(self.model.parameters)
         return {name for name in names if not self.normalised or self.model.parameters[name].unit != "S"}
 
     def first_guess(self, values: Values) -> dict[str, float]:

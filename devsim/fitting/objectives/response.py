@@ -7,10 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from devsim.compiler.roots import explicit, symbols_behind, with_guesses
 from devsim.errors import DevsimError
 from devsim.fitting.measurement import Measurement
 from devsim.fitting.objectives.objective import Axis, Feature, Objective, Series, Values
-from devsim.physics.expression import Node, evaluator, symbols_in
+from devsim.physics.expression import Node, evaluator, symbol
 from devsim.physics.model import Model
 from devsim.solver.drive import Drive
 from devsim.solver.solve import solver_of
@@ -36,7 +37,7 @@ def bearing_on(model: Model, *outputs: Node) -> set[str]:
         nodes += [event.condition, event.gate, event.delay] * bool(event.actions) + [
             n for _, n in event.actions
         ]
-    return set(symbols_in(*map(model.inline, nodes))) - set(model.states)
+    return symbols_behind(*map(explicit(model).inline, nodes)) - set(model.states)
 
 
 class Sampler:
@@ -44,7 +45,12 @@ class Sampler:
 
     def __init__(self, model: Model, outputs: Mapping[str, Node], drive: Drive, times: np.ndarray) -> None:
         self.model, self.names, self.times = model, list(outputs), times
-        self.drive, self._outputs = drive.split_at(times), evaluator(list(outputs.values()))
+        # An unknown jumps with the drive, so its trace is only the guess for its value at a sample.
+        solved = with_guesses(model, {name: symbol(f"_{name}") for name in model.unknowns})
+        self.drive, self._outputs = (
+            drive.split_at(times),
+            evaluator(list(map(solved.inline, outputs.values()))),
+        )
 
     def __call__(self, values: Values) -> dict[str, np.ndarray]:
         solver, max_steps = solver_of(self.model), 100_000 + 10 * len(self.drive.segments)
@@ -55,6 +61,7 @@ class Sampler:
         states = {
             name: np.interp(self.times, solution.time, trace) for name, trace in solution.values.items()
         }
+        states |= {f"_{name}": states[name] for name in self.model.unknowns}
         found = self._outputs({**values, **states, self.model.input: self.drive.at(self.times)})
         return {
             name: output + np.zeros(len(self.times)) for name, output in zip(self.names, found, strict=True)

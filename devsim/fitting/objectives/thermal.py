@@ -7,12 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 from devsim.compiler.adjoint import derivative
+from devsim.compiler.roots import explicit, symbols_behind
 from devsim.errors import DevsimError, quote
 from devsim.fitting.features.signal import smoothed
 from devsim.fitting.measurement import Measurement
 from devsim.fitting.objectives.objective import Axis, Feature, Objective, Series, Values
 from devsim.fitting.objectives.response import Sampler
-from devsim.physics.expression import ZERO, Node, evaluate, substitute, symbol, symbols_in
+from devsim.physics.expression import ZERO, Node, evaluate, substitute, symbol
 from devsim.physics.model import Model
 from devsim.solver.drive import waveform
 
@@ -35,6 +36,7 @@ def _driven_by_ambient(model: Model, ambient: str) -> Model:
         input_unit="K",
         quantities={name: moved(node) for name, node in model.quantities.items()},
         derivatives={name: moved(node) for name, node in model.derivatives.items()},
+        residuals=tuple(map(moved, model.residuals)),
         outputs={"resistance": moved(model.outputs["resistance"])},
         events=events,
         written={**model.written, "input": ambient},
@@ -65,8 +67,9 @@ class Thermal(Objective):
         if self.resistance.min() <= 0:
             raise DevsimError("got a resistance of 0 or less. Remove those rows.")
         self.driven = driven = _driven_by_ambient(model, self.ambient)
+        solved = explicit(model)
         rates = [
-            abs(evaluate(model.at_rest(derivative(model.inline(n), s)), values))
+            abs(evaluate(solved.at_rest(derivative(solved.inline(n), s)), values))
             for s, n in model.derivatives.items()
         ]
         times = (
@@ -81,12 +84,12 @@ class Thermal(Objective):
 
     def parameters(self) -> set[str]:
         """The time constants play no part at this pace."""
-        driven = self.driven
+        driven = explicit(self.driven)
         nodes = [
-            driven.outputs["resistance"],
+            driven.inline(driven.outputs["resistance"]),
             *(n for e in driven.events.values() for n in driven.after_event(e).values()),
         ]
-        return set(symbols_in(*nodes)) & set(self.model.parameters) - {self.ambient}
+        return symbols_behind(*nodes) & set(self.model.parameters) - {self.ambient}
 
     def _resistance(self, values: Values) -> np.ndarray:
         return self.sampler({**values, self.ambient: self.temperature[0]})["resistance"]
