@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 import devsim
-from tests.support import profile
+from tests.support import edited, profile
 
 pytestmark = pytest.mark.filterwarnings("ignore::devsim.DevsimWarning")
 SPREAD = profile("vo2_rc").replace(V_th={"spread": "10 %"})
@@ -105,3 +105,13 @@ def test_nir_refuses_what_it_has_no_counterpart_for(device):
     pytest.importorskip("nir")
     with pytest.raises(devsim.DevsimError, match="neither NIR's IF nor its LIF"):
         devsim.to_nir(nn.Sequential(nn.Linear(2, 2), devsim.Neurons(device)))
+
+
+def test_nir_takes_an_unknown_only_if_it_is_linear():
+    pytest.importorskip("nir")
+    with pytest.raises(devsim.DevsimError, match=r"NIR cannot solve for unknowns \(w\)"):
+        devsim.to_nir(nn.Sequential(nn.Linear(2, 2), devsim.Neurons(profile("diode"))))
+    divider = edited("diode", "expm1(w / V_T)", "w / V_T").replace(I_s=0.026 / 8e3, dt="0.1 us")
+    with pytest.warns(devsim.DevsimWarning, match="NIR does not hold"):
+        cell = devsim.to_nir(nn.Sequential(nn.Linear(2, 2), devsim.Neurons(divider))).nodes["lif2"]
+    np.testing.assert_allclose([cell.tau[0], cell.v_threshold[0]], [5e-6, 0.59 / 0.8], rtol=1e-9)
