@@ -150,12 +150,23 @@ class Root:
         return self.system.slopes[self.index].get(self.system.arguments[position], ZERO)
 
 
+def _flat_at_zero(root: Node) -> Node:
+    """Give a square root no slope at 0, where w exp(sqrt(|w| / d)) rests and 0 times infinity would be NaN."""
+
+    def rule(node: Node, args: list[Node]) -> Node | None:
+        steep = node.op == "sqrt" or (node.op == "pow" and args[1].is_constant and 0 < args[1].value < 1)
+        return where(apply("eq", args[0], 0), 0, node.with_args(args)) if steep else None
+
+    return rebuild([root], rule)[0]
+
+
 def with_guesses(model: Model, guesses: Mapping[str, Node]) -> Model:
     """Return `model` with each unknown as a named quantity. Linear equations are solved in closed form."""
     if not model.unknowns:
         return model
     solved: dict[str, Node] = {}
-    residuals = [collect(expand_powers(model.inline(each)), model.unknowns) for each in model.residuals]
+    residuals = [_flat_at_zero(expand_powers(model.inline(each))) for each in model.residuals]
+    residuals = [collect(each, model.unknowns) for each in residuals]
     for names, equations in coupled_groups(residuals, model.unknowns):
         if all(is_linear(each, names) for each in equations):
             zeros = dict.fromkeys(names, ZERO)
@@ -170,7 +181,8 @@ def with_guesses(model: Model, guesses: Mapping[str, Node]) -> Model:
             solved |= dict(zip(names, roots, strict=True))
     return replace(
         model,
-        quantities=solved | dict(model.quantities),
+        quantities=solved | {name: _flat_at_zero(each) for name, each in model.quantities.items()},
+        derivatives={name: _flat_at_zero(each) for name, each in model.derivatives.items()},
         unknowns={},
         residuals=(),
         written={**model.written, "unknowns": {name: repr(guess) for name, guess in guesses.items()}},

@@ -127,6 +127,16 @@ def test_steep_laws_in_float32_after_any_jump(law, backend, drives):
     assert straight_across(law, backend).run(x)[1]["w"].item() == pytest.approx(truth, rel=2e-6, abs=1e-29)
 
 
+@pytest.mark.parametrize("backend", ["reference", "cpu"])
+def test_poole_frenkel_has_finite_gradients_at_rest(backend):
+    device = with_law([f"i = {list(LAWS)[2]}", "0 = v - w - R_e * i"], {"w": "V"})
+    layer, x = devsim.Neurons(device, learn=["V_T"], backend=backend), 4 * torch.rand(6, 1, 3)
+    resting, alone = (
+        torch.autograd.grad(layer(each).sum(), layer.parameters()) for each in (torch.cat([x, 0 * x], 1), x)
+    )
+    assert_close(resting, alone, 1e-5)
+
+
 def test_coupled_unknowns_of_different_units(backend):
     pair = with_law(["0 = i - I_s * expm1(w / V_T)", "0 = v - w - R_e * i"], {"w": "V", "i": "A"})
     x = placed(4 * torch.rand(8, 2, 9), backend)

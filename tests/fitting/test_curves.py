@@ -6,6 +6,7 @@ import pytest
 
 import devsim
 from tests.fitting.synthetic import DEVICE, iv_loop, phase_times
+from tests.support import behind_electrodes
 
 pytestmark = pytest.mark.filterwarnings("ignore::devsim.DevsimWarning")
 STATIC = {name: DEVICE[name] for name in ("R_off", "R_on", "V_th", "V_hold")}
@@ -131,3 +132,10 @@ def test_pulse_curves(rng, layout):
     truth = {"A_P": 35, "A_D": 12} | ({} if layout == "normalised" else {"G_min": 2e-5, "G_max": 8e-5})
     assert fit.verdict == "good" and fit.values == pytest.approx(truth, rel=0.03, abs=0)
     assert fit.profile.parameters["N"] == 100
+
+
+@pytest.mark.parametrize("linear", [True, False])
+def test_a_loop_behind_a_known_resistance_gives_the_switch_itself(rng, linear):
+    outside = {"R_off": 50.3e3, "R_on": 1.3e3, "V_th": 2 * 50.3 / 50, "V_hold": 0.8 * 1.3}
+    fit = devsim.fit(behind_electrodes(linear), iv_loop(DEVICE | outside, rng), parameters={"R_e": 300})
+    assert fit.verdict == "good" and fit.values == pytest.approx(STATIC, rel=0.02)
