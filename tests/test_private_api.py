@@ -63,7 +63,7 @@ def test_private_uses_stay_in_one_package():
     found = [
         f"{path.relative_to(PACKAGE)}:{line}"
         for path in PACKAGE.rglob("*.py")
-        if path.parent.name != "private_api" and path != PACKAGE / "solver" / "stack.py"
+        if path.parent.name != "private_api"
         for line in private_uses(path.read_text(encoding="utf-8"))
     ]
     assert not found, "Move these to devsim/private_api."

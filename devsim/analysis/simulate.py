@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from devsim.analysis.commands import simulate
-from devsim.analysis.regime import DOUBTS, REGIMES, judge
+from devsim.analysis.regime import DOUBTS, FIGURES, REGIMES, judge
 from devsim.config.field import Field
 from devsim.config.options import with_defaults
 from devsim.errors import warn_once
 from devsim.physics.expression import evaluate
 from devsim.physics.profile import Profile
 from devsim.solver.drive import read_drive
-from devsim.solver.solve import MAX_ROWS, solver_of
+from devsim.solver.solve import solver_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,6 +34,9 @@ class Simulation:
     warnings: tuple[str, ...]
     spike_times: np.ndarray = field(repr=False)
     traces: dict[str, np.ndarray] = field(repr=False)
+    period: float | None = None  # after which the spikes repeat: of a whole burst, say
+    spikes_per_period: int | None = None
+    interval_scatter: float | None = None  # where there is no period: standard deviation over mean
 
     def to_frame(self) -> pd.DataFrame:
         """Return time, the input, the states and the outputs. An event's time stands twice: before it and after."""
@@ -42,9 +45,7 @@ class Simulation:
         return pd.DataFrame(self.traces)
 
     def summary(self) -> dict[str, Any]:
-        figures = {
-            name: getattr(self, name) for name in ("regime", "frequency", "amplitude", "energy_per_spike")
-        }
+        figures = {name: getattr(self, name) for name in ("regime", *FIGURES)}
         return figures | {"spike_count": len(self.spike_times), "warnings": list(self.warnings)}
 
 
@@ -69,7 +70,9 @@ def simulate_from(profile: Profile, settings: Field) -> Simulation:
         solution = solver_of(model).one(profile.parameters, source, seconds, accuracy)
     known = {**profile.parameters, **solution.values}
     outputs = {
-        name: np.broadcast_to(evaluate(model.inline(node), known), solution.time.shape)
+        name: solution.outputs[name]
+        if name in solution.outputs
+        else np.broadcast_to(evaluate(model.inline(node), known), solution.time.shape)
         for name, node in model.outputs.items()
     }
     steady = source.steady_from(seconds) is not None
@@ -77,14 +80,21 @@ def simulate_from(profile: Profile, settings: Field) -> Simulation:
     found = {name: column.item() for name, column in judged.items()}
     notes = [DOUBTS[found["doubt"]]] if found["doubt"] else []
     if solution.outcome.summaries["stride"] > 1:
-        notes.append(f"The traces are thinned to {MAX_ROWS:,} rows at most; spike times and figures are not.")
+        notes.append(
+            f"The traces are thinned to {len(solution.time):,} rows; spike times and figures are not."
+        )
     for note in notes:
         warn_once(note, key=(note, profile, seconds, source.at(seconds)))
     traces = {"time": solution.time, **solution.values}
     traces |= {f"output.{name}" if name in traces else name: values for name, values in outputs.items()}
-    energy = None if np.isnan(found["energy_per_spike"]) else found["energy_per_spike"]
-    figures = (REGIMES[found["regime"]], found["frequency"], found["amplitude"], energy)
-    return Simulation(profile, seconds, *figures, tuple(notes), solution.spike_times, traces)
+    figures: dict[str, Any] = {name: None if np.isnan(found[name]) else found[name] for name in FIGURES}
+    figures["spikes_per_period"] = figures["spikes_per_period"] and int(figures["spikes_per_period"])
+    recorded: dict[str, Any] = {
+        "warnings": tuple(notes),
+        "spike_times": solution.spike_times,
+        "traces": traces,
+    }
+    return Simulation(profile, seconds, REGIMES[found["regime"]], **figures, **recorded)
 
 
 def read_tolerance(given: Field) -> float:

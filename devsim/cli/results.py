@@ -79,6 +79,12 @@ def _simulation(result: dict[str, Any]) -> None:
     rows = [("regime", result["regime"]), ("spikes", str(result["spike_count"]))]
     units = {"frequency": "Hz", "amplitude": result["amplitude_unit"], "energy_per_spike": "J"}
     rows += [(n.replace("_", " "), format_quantity(result[n], u, 6)) for n, u in units.items() if result[n]]
+    if (result["spikes_per_period"] or 0) > 1:
+        rows.append(
+            ("period", f"{format_quantity(result['period'], 's', 6)}, {result['spikes_per_period']} spikes")
+        )
+    if result["interval_scatter"] is not None:
+        rows.append(("scatter of intervals", f"{result['interval_scatter']:.2%}"))
     print_table(("", ""), rows)
 
 

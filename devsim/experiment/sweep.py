@@ -37,7 +37,7 @@ def run_sweep(document: Document, out: Path | None, resume: bool, progress: Prog
     record = document.record(
         grid.profile, _settings(document, grid), file_hashes(drive_files(given("drive")))
     )
-    record["versions"] = versions("numba", "numpy")
+    record["versions"] = versions("llvmlite", "numba", "numpy")
 
     if resume:
         folder = _reopen(record, out)

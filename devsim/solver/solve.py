@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import functools
+import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
-from importlib import resources
 from typing import Any
 
 import numpy as np
 
-from devsim.compiler.cache import load_generated
+from devsim.compiler.llvm.expressions import calls_library
 from devsim.config.units import format_quantity
 from devsim.errors import DevsimError
 from devsim.physics.expression import evaluator
-from devsim.physics.model import Model
+from devsim.physics.model import SPIKE, Model
 from devsim.solver import summary
 from devsim.solver.drive import Drive
-from devsim.solver.equations import equations_of
+from devsim.solver.equations import ENERGY, equations_of
+from devsim.solver.machine import Machine
 
 MAX_STEPS = 30_000_000
 MAX_ROWS = 1 << 19
@@ -27,8 +28,16 @@ FAILURES = {
     summary.RUNAWAY: "the solution runs away or is undefined. Check the signs and ranges in the equations",
     summary.TOO_LONG: f"{MAX_STEPS:,} steps are spent. Write a shorter duration, or check for a runaway",
     summary.DIVERGING: "the fixed step diverges. Write a shorter dt",
+    summary.NO_SOLUTION: "no value of the unknowns solves their equations. Check that one exists at this drive, "
+    "or give them a 'start' nearer to it",
+    summary.SWITCHING: "a 'where' switches to and fro ever faster. Give it hysteresis with a discrete state, or "
+    "write it smoothly",
 }
-_SHARED = ("steps.py", "events.py", "records.py", "integrator.py")
+_MAX_CELLS = 1 << 23  # of a trace
+_LANES = 16
+_LISTED = 12  # states, in a message
+_AS_FLOATS = np.dtype([(name, np.float64) for name in summary.SUMMARY.names or ()])
+_NOTHING = np.empty(0)
 
 
 @dataclass(frozen=True)
@@ -36,8 +45,10 @@ class Outcome:
     """Of several runs; every array has one entry for each. All in SI."""
 
     summaries: np.ndarray  # of dtype `summary.SUMMARY`
-    last: dict[str, np.ndarray]  # the input and each state at the end
+    last: dict[str, np.ndarray]  # the input, each state and each unknown at the end
     energy: np.ndarray  # the `power` output, integrated
+    cycles: np.ndarray | None = None  # [runs, summary.KEPT_CYCLES, summary.CYCLE]
+    tolerance: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -46,25 +57,26 @@ class Solution:
 
     outcome: Outcome
     time: np.ndarray  # an event's time stands twice: before it and after
-    values: dict[str, np.ndarray]  # the input and each state
+    values: dict[str, np.ndarray]  # the input, each state and each unknown
+    outputs: dict[str, np.ndarray]  # those that are numbers
     spike_times: np.ndarray
+
+
+def stop_flag() -> np.ndarray:
+    """Return what another thread fills with 1 to end a run early."""
+    return np.zeros(1)
 
 
 class Solver:
     def __init__(self, model: Model) -> None:
-        from devsim.solver import stack
-
-        self.model, equations = model, equations_of(model)
-        self._layout = equations.layout
-        self._coefficients = evaluator(equations.coefficients)
-        self._starts = evaluator([model.inline(state.start) for state in model.states.values()])
-        shared = [resources.files("devsim.solver").joinpath(name).read_text("utf-8") for name in _SHARED]
-        try:
-            self._integrate = load_generated("\n".join([equations.source, *shared]), stack, summary).integrate
-        except (OSError, RuntimeError) as error:  # Numba raises the second
-            raise DevsimError(
-                f"the solver's cache cannot be written ({error}). Set DEVSIM_CACHE to a writable folder."
-            ) from None
+        self.model, self._equations = model, equations_of(model)
+        self._variables = {**model.states, **model.unknowns}
+        self._coefficients = evaluator(self._equations.coefficients)
+        self._starts = evaluator([model.inline(each.start) for each in self._variables.values()])
+        # The maths library takes one lane at a time, idle ones too, so that lanes would only slow such a model.
+        self._lanes = 1 if calls_library(self._equations.functions["rates"]) else _LANES
+        self._machines: dict[int, Machine] = {}
+        self._building = threading.Lock()
 
     def many(
         self,
@@ -78,10 +90,10 @@ class Solver:
     ) -> Outcome:
         """Run one device for each of the `gains` on the drive. Each parameter is a number or such an array.
 
-        It holds no lock, so threads run side by side. Another thread ends it early by setting `stop[0]`.
+        It holds no lock, so threads run side by side. `stop` is a `stop_flag`.
         """
-        run = self._run(drive, duration, tolerance, max_steps)
-        return self._solve(values, drive, gains, run, rows=0, spikes=0, stop=stop)[0]
+        options = {} if stop is None else {"stop": stop}
+        return self._solve(values, drive, gains, duration, tolerance, max_steps, **options)
 
     def staircases(
         self, values: Mapping[str, Any], levels: np.ndarray, width: float, tolerance: float
@@ -89,9 +101,15 @@ class Solver:
         """Run one device for each row of `levels`, holding each for `width` seconds. Also return the spikes in each."""
         rows, steps = levels.shape
         drive = Drive(np.column_stack([np.arange(steps) * width, np.zeros((steps, 2))]))
-        stairs = np.ascontiguousarray(levels, float), np.zeros(levels.shape, np.int32)
-        run = self._run(drive, steps * width, tolerance, 10_000 * steps + 100_000)
-        return self._solve(values, drive, np.ones(rows), run, rows=0, spikes=0, stairs=stairs)[0], stairs[1]
+        stairs: dict[str, Any] = {
+            "levels": np.ascontiguousarray(levels, float),
+            "counts": np.zeros(levels.shape),
+        }
+        limits = steps * width, tolerance, 10_000 * steps + 100_000
+        outcome = self._solve(
+            values, drive, np.ones(rows), *limits, stairs=1, kept_cycles=0, counts_rises=0, **stairs
+        )
+        return outcome, stairs["counts"].astype(np.int32)
 
     def one(
         self,
@@ -101,57 +119,94 @@ class Solver:
         tolerance: float,
         max_steps: int = MAX_STEPS,
     ) -> Solution:
-        run, room = self._run(drive, duration, tolerance, max_steps), MAX_ROWS
+        names = (self.model.input, *self._equations.layout)
+        width = 1 + len(names) + len(self._equations.outputs)
+        rows = min(MAX_ROWS, 2 * max(_MAX_CELLS // width // 2, 4 * len(drive.segments)))
+        trace, room = np.empty((rows, width)), MAX_ROWS
         while True:
-            outcome, trace, spikes = self._solve(values, drive, np.ones(1), run, MAX_ROWS, room)
+            spikes = np.empty(room)
+            records = {"trace": trace, "trace_room": rows, "spike_times": spikes, "spike_room": room}
+            outcome = self._solve(values, drive, np.ones(1), duration, tolerance, max_steps, **records)
             found = outcome.summaries[0]
             if found["status"] != summary.FINISHED:
                 raise DevsimError(self.failure(outcome, 0))
             if found["spikes"] <= room:
                 break
-            room = found["spikes"]
+            room = int(found["spikes"])
         time, *columns = trace[: found["rows"]].T.copy()
-        traces = dict(zip((self.model.input, *self._layout), columns, strict=True))
-        ordered = {name: traces[name] for name in (self.model.input, *self.model.states)}
-        return Solution(outcome, time, ordered, spikes[: found["spikes"]].copy())
+        traces = dict(zip(names, columns, strict=False))
+        ordered = {name: traces[name] for name in (self.model.input, *self._variables)}
+        outputs = dict(zip(self._equations.outputs, columns[len(names) :], strict=True))
+        return Solution(outcome, time, ordered, outputs, spikes[: found["spikes"]].copy())
 
     def failure(self, outcome: Outcome, index: int) -> str:
         """Say why a run did not finish, and what to do."""
         found, model = outcome.summaries[index], self.model
-        states = [f"{n} = {format_quantity(outcome.last[n][index], s.unit)}" for n, s in model.states.items()]
-        event = f"the event {[*model.events, ''][found['event']]!r}"
-        problem = FAILURES[found["status"]].replace("an event", event)
-        return f"at {format_quantity(found['reached'], 's')}, with {', '.join(states)}, {problem}."
+        units = {name: state.unit for name, state in model.states.items()}
+        problem = FAILURES[found["status"]].replace(
+            "an event", f"the event {[*model.events, ''][found['event']]!r}"
+        )
+        if found["status"] == summary.NO_SOLUTION:
+            units = {model.input: model.input_unit} | units
+            problem = problem.replace("the unknowns", f"the unknowns ({_some(list(model.unknowns))})")
+        states = [
+            f"{name} = {format_quantity(outcome.last[name][index], unit)}" for name, unit in units.items()
+        ]
+        return f"at {format_quantity(found['reached'], 's')}, with {_some(states)}, {problem}."
 
-    @staticmethod
-    def _run(drive: Drive, duration: float, tolerance: float, max_steps: int) -> tuple[Any, ...]:
-        segments, sine = np.ascontiguousarray(drive.segments, float), tuple(map(float, drive.sine))
-        return segments, sine, drive.steady_from(duration) or 0.0, float(duration), tolerance, max_steps
+    def _machine(self, devices: int) -> Machine:
+        """Both builds round alike, so the choice changes no result."""
+        lanes = self._lanes if devices >= _LANES // 2 else 1
+        with self._building:
+            if lanes not in self._machines:
+                self._machines[lanes] = Machine(self._equations, lanes)
+            return self._machines[lanes]
 
     def _solve(
         self,
         values: Mapping[str, Any],
         drive: Drive,
         gains: np.ndarray,
-        run: tuple[Any, ...],
-        rows: int,
-        spikes: int,
-        stop: np.ndarray | None = None,
-        stairs: tuple[np.ndarray, np.ndarray] | None = None,
-    ) -> tuple[Outcome, np.ndarray, np.ndarray]:
-        starts = dict(zip(self.model.states, self._starts(values), strict=True))
-        states = _table([starts.get(name, 0.0) for name in self._layout], len(gains))
-        coefficients = _table(self._coefficients(values), len(gains))
-        trace, times = np.empty((rows, len(self._layout) + 2)), np.empty(spikes)
-        summaries = np.zeros(len(gains), summary.SUMMARY)
-        stop = np.zeros(1, bool) if stop is None else stop
-        stairs = stairs or (np.empty((len(gains), 0)), np.empty((len(gains), 0), np.int32))
-        self._integrate(
-            states, coefficients, np.array(gains, float), run, trace, times, stairs, summaries, stop
-        )
-        last = dict(zip(self._layout, states.T, strict=True))
-        energy = last.pop("")
-        return Outcome(summaries, {self.model.input: gains * drive.at(run[3])} | last, energy), trace, times
+        duration: float,
+        tolerance: float,
+        max_steps: int,
+        **options: Any,
+    ) -> Outcome:
+        devices, layout, steady_from = len(gains), self._equations.layout, drive.steady_from(duration)
+        starts = dict(zip(self._variables, self._starts(values), strict=True)) | {ENERGY: 0.0}
+        kept = options.get("kept_cycles", summary.KEPT_CYCLES)
+        task: dict[str, Any] = {
+            "devices": devices,
+            "duration": duration,
+            "tolerance": tolerance,
+            "max_steps": max_steps,
+            "steady_from": steady_from or 0.0,
+            "counts_rises": steady_from is not None or SPIKE not in self.model.events,
+            "sine": drive.sine[0],
+            "angular_frequency": drive.sine[1],
+            "segment_count": len(drive.segments),
+            "segments": np.ascontiguousarray(drive.segments, float),
+            "stop": stop_flag(),
+            "states": _table([starts[name] for name in layout], devices),
+            "constants": _table([gains, *self._coefficients(values)], devices),
+            "summaries": np.zeros(devices, _AS_FLOATS),
+            "kept_cycles": kept,
+            "latest_cycles": np.empty((devices, kept, len(summary.CYCLE))),
+            **dict.fromkeys(("stairs", "trace_room", "spike_room"), 0),
+            **dict.fromkeys(("levels", "counts", "trace", "spike_times"), _NOTHING),
+            **options,
+        }
+        self._machine(devices).run(task)
+        found = task["summaries"].astype(summary.SUMMARY)
+        last = {self.model.input: gains * drive.at(found["reached"])}
+        last |= {
+            name: column for name, column in zip(layout, task["states"].T, strict=True) if name != ENERGY
+        }
+        return Outcome(found, last, found["total_energy"], task["latest_cycles"] if kept else None, tolerance)
+
+
+def _some(texts: list[str]) -> str:
+    return ", ".join(texts[:_LISTED]) + f" and {len(texts) - _LISTED} more" * (len(texts) > _LISTED)
 
 
 def _table(columns: list[Any], rows: int) -> np.ndarray:

@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 
 from devsim.analysis.oscillation_window import can_oscillate, has_window
-from devsim.analysis.regime import DOUBTS, FAILED, INVALID, OSCILLATING, judge
+from devsim.analysis.regime import DOUBTS, FAILED, FIGURES, INVALID, OSCILLATING, judge
 from devsim.physics.model import Model
 from devsim.solver.solve import FAILURES, solver_of
 from devsim.sweeps import fixed_step
 from devsim.sweeps.grid import SweepGrid
 
-FIGURES = ("frequency", "amplitude", "energy_per_spike")
 RESULT = np.dtype(
     [
         ("regime", np.int8),  # a position in REGIMES

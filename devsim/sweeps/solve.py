@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from devsim.config.field import Field
-from devsim.solver.solve import solver_of
+from devsim.solver.solve import solver_of, stop_flag
 from devsim.sweeps.cluster import on_cluster
 from devsim.sweeps.grid import SweepGrid
 from devsim.sweeps.points import RESULT, solve_points
@@ -35,5 +35,5 @@ def solve_parts(grid: SweepGrid, parts: Sequence[range], settings: Field) -> Fin
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     threads = cores if settings.get("threads").value is None else settings.get("threads").integer(most=4096)
     solver_of(grid.profile.model)
-    stop = np.zeros(1, bool)
-    return in_threads(partial(work, stop=stop), parts, threads, interrupt=lambda: stop.fill(True))
+    stop = stop_flag()
+    return in_threads(partial(work, stop=stop), parts, threads, interrupt=lambda: stop.fill(1))

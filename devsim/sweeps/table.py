@@ -8,18 +8,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from devsim.analysis.regime import DOUBTS, FAILED, INVALID, OSCILLATING, REGIMES
+from devsim.analysis.regime import DOUBTS, FAILED, FIGURES, INVALID, OSCILLATING, REGIMES
 from devsim.errors import warn_once
 from devsim.sweeps import fixed_step
 from devsim.sweeps.grid import SweepGrid
-from devsim.sweeps.points import FIGURES, RESULT, notes, seeks_window, solve_points
+from devsim.sweeps.points import RESULT, notes, seeks_window, solve_points
 
 _CHECKED_POINTS = 64  # of a fixed-step sweep, against the accurate solver
+# Against a parameter of the same name, these results give way.
+_OF_PERIODS = ("period", "spikes_per_period", "interval_scatter")
 
 
 def column_of(name: str) -> str:
     """Keep a parameter apart from a result of the same name."""
-    return f"parameter.{name}" if name in (*(RESULT.names or ()), "sample") else name
+    return f"parameter.{name}" if name in {*(RESULT.names or ()), "sample"} - {*_OF_PERIODS} else name
 
 
 def tabulate(grid: SweepGrid, results: np.ndarray) -> pd.DataFrame:
@@ -33,12 +35,18 @@ def tabulate(grid: SweepGrid, results: np.ndarray) -> pd.DataFrame:
         columns |= {"sample": sample} | {column: values[name] for name, column in drawn.items()}
         units |= {column: grid.units[name] for name, column in drawn.items()}
     columns["regime"] = pd.Series(REGIMES).take(results["regime"]).array
-    columns |= {name: results[name] for name in (*FIGURES, "spike_count")}
+    columns |= {name: results[name] for name in (*FIGURES, "spike_count") if name not in _OF_PERIODS}
     if seeks_window(grid):
         columns["can_oscillate"] = results["can_oscillate"]
     columns["note"] = pd.Categorical.from_codes(results["note"], notes(model)).remove_unused_categories()
-    table = pd.DataFrame(columns)
-    units |= {"frequency": "Hz", "amplitude": model.amplitude_unit, "energy_per_spike": "J"}
+    named = {name: f"result.{name}" if name in columns else name for name in _OF_PERIODS}
+    table = pd.DataFrame(columns | {column: results[name] for name, column in named.items()})
+    units |= {
+        "frequency": "Hz",
+        "amplitude": model.amplitude_unit,
+        "energy_per_spike": "J",
+        named["period"]: "s",
+    }
     layout = {"axes": [column_of(name) for name in grid.axes], "drawn": list(drawn.values())}
     table.attrs = {"units": units, "summary": layout | _summary(grid, results)}
     for warning in table.attrs["summary"]["warnings"]:
