@@ -54,6 +54,8 @@ def run(
     found["longest_period"] = np.maximum(period, statistics.longest_gap * step)
     found["energy"] = found["total_swing"] = found["first_swing"] = np.nan
     found["unsettled"] = statistics.unsettled
-    found["status"][~np.isfinite(list(statistics.states.values())).all(0)] = summary.RUNAWAY
+    # An unknown without a solution takes the states with it, so the two cannot be told apart.
+    lost = summary.NO_SOLUTION if profile.model.unknowns else summary.RUNAWAY
+    found["status"][~np.isfinite(list(statistics.states.values())).all(0)] = lost
     found["status"][np.broadcast_to(diverging(profile, values), len(gains))] = summary.DIVERGING
     return Outcome(found, {profile.model.input: gains * waveform[-1]} | statistics.states, found["energy"])

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import wrightomega
 
 import devsim
 from tests.fitting.synthetic import DEVICE, iv_loop, phase_times
@@ -10,6 +11,7 @@ from tests.support import behind_electrodes
 
 pytestmark = pytest.mark.filterwarnings("ignore::devsim.DevsimWarning")
 STATIC = {name: DEVICE[name] for name in ("R_off", "R_on", "V_th", "V_hold")}
+THERMAL_UNITS = {"T_0": "K", "R_th": "K/W", "tau": "s", "E_a": "delta_K", "R_0": "ohm"}
 
 
 @pytest.fixture
@@ -139,3 +141,18 @@ def test_a_loop_behind_a_known_resistance_gives_the_switch_itself(rng, linear):
     outside = {"R_off": 50.3e3, "R_on": 1.3e3, "V_th": 2 * 50.3 / 50, "V_hold": 0.8 * 1.3}
     fit = devsim.fit(behind_electrodes(linear), iv_loop(DEVICE | outside, rng), parameters={"R_e": 300})
     assert fit.verdict == "good" and fit.values == pytest.approx(STATIC, rel=0.02)
+
+
+def test_resistance_against_temperature_through_an_unknown(rng):
+    model = {
+        "input": {"power": "W"},
+        "parameters": {name: {"unit": unit, "above": 0} for name, unit in THERMAL_UNITS.items()},
+        "states": {"T": {"unit": "K", "start": "T_0"}},
+        "unknowns": {"x": {"unit": "1"}},
+        "equations": ["dT/dt = (T_0 - T + R_th * power) / tau", "0 = x + log1p(x) - E_a / T_0"],
+        "outputs": {"resistance": "R_0 * x", "ambient": "T_0"},
+    }
+    kelvin, values = np.linspace(200, 400, 60), {"T_0": 300, "R_th": 1e4, "tau": 1e-6, "E_a": 900, "R_0": 50}
+    ohms = 100 * (wrightomega(1 + 600 / kelvin) - 1) * rng.normal(1, 1e-4, 60)
+    fit = devsim.fit({"model": model, "parameters": values}, pd.DataFrame({"T (K)": kelvin, "R (ohm)": ohms}))
+    assert fit.values == pytest.approx({"E_a": 600, "R_0": 100}, rel=0.02)

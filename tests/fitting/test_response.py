@@ -6,9 +6,12 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.integrate import solve_ivp
+from scipy.special import wrightomega
 
 import devsim
 from tests.fitting.synthetic import DEVICE, exact_trace, iv_loop
+from tests.support import profile
 
 pytestmark = pytest.mark.filterwarnings("ignore::devsim.DevsimWarning")
 RC = {
@@ -131,3 +134,20 @@ def test_the_command_and_its_experiment_file_agree_and_leave_a_usable_profile(cl
         15e3, rel=0.05
     )
     assert "<b>loop" not in (tmp_path / "two/report.html").read_text()
+
+
+def test_the_resistance_of_the_electrodes_from_a_trace():
+    device, time = profile("diode").replace(V_th=5), np.linspace(0, 30e-6, 300)
+
+    def current(v):
+        return 0.026 / 2e3 * wrightomega(np.log(2e-11 / 0.026) + (v + 2e-11) / 0.026) - 1e-14
+
+    def rate(t, v):
+        return ((4 * t / time[-1] - v) / 10e3 - current(v)) / 1e-9
+
+    [voltage] = solve_ivp(rate, time[[0, -1]], [0.0], "LSODA", time, rtol=1e-10, atol=1e-12).y
+    data = pd.DataFrame(
+        {"t (s)": time, "V (V)": voltage + NOISE[:300], "I (A)": current(voltage) + 1e-3 * NOISE[51:]}
+    )
+    fit = devsim.fit(device.replace(R_e=500, I_s=1e-13), data, ["R_e", "I_s"], drive="ramp:0V:4V")
+    assert fit.verdict == "good" and fit.values == pytest.approx({"R_e": 2e3, "I_s": 1e-14}, rel=0.02, abs=0)

@@ -4,7 +4,7 @@ import torch
 from torch import nn
 
 import devsim
-from tests.support import profile
+from tests.support import WITH_ELECTRODES, behind_electrodes, profile
 
 pytestmark = pytest.mark.filterwarnings("ignore::devsim.DevsimWarning")
 
@@ -59,3 +59,12 @@ def test_synapses_use_v_squared_g_t_and_plain_weights_are_not_counted():
     with devsim.accurate(net):
         assert table.synaptic_operations["4"] == pytest.approx(3 * net[:4](x).sum().item() / 5)
     assert np.isnan(table.energy["4"]) and list(table.kind) == ["synapses", "neurons", "synapses"]
+
+
+def test_a_layer_with_an_unknown_uses_the_energy_of_its_closed_form():
+    x, found = torch.full((40, 1, 2), 5.5, dtype=torch.float64), []
+    for device in (behind_electrodes(False), profile("vo2_switch").replace(**WITH_ELECTRODES)):
+        layer = devsim.Neurons(device.replace(dt="4 us", substeps=16, input_scale=1, input_offset=0))
+        found.append(devsim.energy(layer, x)[["energy", "spikes"]].to_numpy())
+    assert found[1].all()
+    np.testing.assert_allclose(*found, rtol=1e-4)

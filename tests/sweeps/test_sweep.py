@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import devsim
 from devsim.config.field import Field
 from devsim.config.ranges import read_values
-from tests.support import edited, switch_frequency, switch_window
+from tests.support import WITH_ELECTRODES, behind_electrodes, edited, switch_frequency, switch_window
 
 pytestmark = pytest.mark.filterwarnings("ignore::devsim.DevsimWarning")
 MAP = ["vo2_switch", "--vary", "drive=2V:12V:12", "--vary", "R_s=20kohm:100kohm:5:log", "--duration", "3ms"]
@@ -191,3 +191,18 @@ def test_fixed_steps_on_the_gpu_engine(monkeypatch):
     table = devsim.sweep(switch, {"drive": [4, 5.5, 7]}, duration=150e-6, backend="gpu")
     assert table.regime.tolist() == ["silent", "oscillating", "latched"]
     assert table.frequency[1] == pytest.approx(switch_frequency(5.5), rel=0.03)
+
+
+def test_fixed_steps_with_an_unknown(monkeypatch):
+    monkeypatch.setattr("devsim.engine.scan.choose_backend", lambda *_: "cpu")
+    switch = behind_electrodes(False).replace(dt="10 ns")
+    table = devsim.sweep(switch, {"drive": [4, 5.5]}, duration=150e-6, backend="gpu")
+    assert table.frequency.tolist() == pytest.approx(
+        [0, switch_frequency(5.5, **WITH_ELECTRODES).item()], rel=5e-3
+    )
+    bounded = edited("diode", "0 = v - w - R_e * i", "0 = v - V_th * tanh(w / V_th) / 2")
+    with pytest.warns(devsim.DevsimWarning):
+        table = devsim.sweep(
+            bounded.replace(V_T=1, dt="0.1 us"), {"drive": [0.1, 40]}, duration=50e-6, backend="gpu"
+        )
+    assert table.regime.tolist() == ["silent", "failed"] and "unknowns" in table.note[1]
