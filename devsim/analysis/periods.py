@@ -31,7 +31,7 @@ def periods(outcome: Outcome) -> dict[str, np.ndarray]:
         return figures
     alike = max(_ALIKE, 30 * outcome.tolerance)
     for run in np.flatnonzero((found["unlike"] > alike) & (cycles >= _FEWEST)):
-        kept = outcome.cycles[run, np.arange(max(cycles[run] - KEPT_CYCLES, 0), cycles[run]) % KEPT_CYCLES]
+        kept = outcome.cycles[np.arange(max(cycles[run] - KEPT_CYCLES, 0), cycles[run]) % KEPT_CYCLES, run]
         length = _repeat(kept, alike)
         if length > 1:
             for name, value in _over_whole_periods(kept, length).items():

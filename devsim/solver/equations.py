@@ -210,12 +210,12 @@ def _looks(system: _System) -> tuple[list[Node], list[Node], dict[str, int]]:
     shape = {
         "switches": len(switches),
         "slidable": len(system.slidable),
-        "nested": bool(system.slidable or weights.intersection(symbols_in(*looks, *system.residuals))),
+        "nested": int(bool(system.slidable or weights.intersection(symbols_in(*looks, *system.residuals)))),
         "centres": len(centres),
         "divisors": len(divisors),
         "phases": len(phases),
         "width": len(looks),
-        "curved": not straight,
+        "curved": int(not straight),
     }
     return looks, live if undefined else [], shape
 

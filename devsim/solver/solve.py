@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import functools
-import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from devsim.compiler.llvm.expressions import calls_library
 from devsim.config.units import format_quantity
 from devsim.errors import DevsimError
 from devsim.physics.expression import evaluator
@@ -34,7 +32,6 @@ FAILURES = {
     "write it smoothly",
 }
 _MAX_CELLS = 1 << 23  # of a trace
-_LANES = 16
 _LISTED = 12  # states, in a message
 _AS_FLOATS = np.dtype([(name, np.float64) for name in summary.SUMMARY.names or ()])
 _NOTHING = np.empty(0)
@@ -47,7 +44,7 @@ class Outcome:
     summaries: np.ndarray  # of dtype `summary.SUMMARY`
     last: dict[str, np.ndarray]  # the input, each state and each unknown at the end
     energy: np.ndarray  # the `power` output, integrated
-    cycles: np.ndarray | None = None  # [runs, summary.KEPT_CYCLES, summary.CYCLE]
+    cycles: np.ndarray | None = None  # [summary.KEPT_CYCLES, runs, summary.CYCLE]
     tolerance: float = 0.0
 
 
@@ -73,10 +70,7 @@ class Solver:
         self._variables = {**model.states, **model.unknowns}
         self._coefficients = evaluator(self._equations.coefficients)
         self._starts = evaluator([model.inline(each.start) for each in self._variables.values()])
-        # The maths library takes one lane at a time, idle ones too, so that lanes would only slow such a model.
-        self._lanes = 1 if calls_library(self._equations.functions["rates"]) else _LANES
-        self._machines: dict[int, Machine] = {}
-        self._building = threading.Lock()
+        self._machine = Machine(self._equations)
 
     def many(
         self,
@@ -154,14 +148,6 @@ class Solver:
         ]
         return f"at {format_quantity(found['reached'], 's')}, with {_some(states)}, {problem}."
 
-    def _machine(self, devices: int) -> Machine:
-        """Both builds round alike, so the choice changes no result."""
-        lanes = self._lanes if devices >= _LANES // 2 else 1
-        with self._building:
-            if lanes not in self._machines:
-                self._machines[lanes] = Machine(self._equations, lanes)
-            return self._machines[lanes]
-
     def _solve(
         self,
         values: Mapping[str, Any],
@@ -191,12 +177,12 @@ class Solver:
             "constants": _table([gains, *self._coefficients(values)], devices),
             "summaries": np.zeros(devices, _AS_FLOATS),
             "kept_cycles": kept,
-            "latest_cycles": np.empty((devices, kept, len(summary.CYCLE))),
+            "latest_cycles": np.empty((kept, devices, len(summary.CYCLE))),
             **dict.fromkeys(("stairs", "trace_room", "spike_room"), 0),
             **dict.fromkeys(("levels", "counts", "trace", "spike_times"), _NOTHING),
             **options,
         }
-        self._machine(devices).run(task)
+        self._machine.run(task)
         found = task["summaries"].astype(summary.SUMMARY)
         last = {self.model.input: gains * drive.at(found["reached"])}
         last |= {

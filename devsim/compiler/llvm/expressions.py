@@ -16,11 +16,12 @@ def calls_library(roots: Sequence[Node]) -> bool:
     return "pow" in ops or any(name_in("c", op) not in INSTRUCTIONS for op in ops & FUNCTIONS.keys())
 
 
-def functions_text(functions: Sequence[Sequence[Node]], lanes: int) -> str:
+def functions_text(functions: Sequence[Sequence[Node]], lanes: int, inlined: bool = False) -> str:
     """Define f0, f1... Each is f(values, out): the symbol `v7` reads values[7], and its roots fill `out`."""
     writer = Writer(lanes)
     for number, roots in enumerate(functions):
-        writer.lines.append(f"define void @f{number}(ptr noalias %values, ptr noalias %out) nounwind {{")
+        head = f"void @f{number}(ptr noalias %values, ptr noalias %out) nounwind"
+        writer.lines.append(f"define internal {head} alwaysinline {{" if inlined else f"define {head} {{")
         known: dict[Node, Value] = {}
         for position, root in enumerate(written_out(roots, "c")):
             for node in in_order([root], known):

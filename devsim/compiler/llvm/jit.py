@@ -7,6 +7,7 @@ import functools
 import hashlib
 import threading
 from collections.abc import Callable
+from pathlib import Path
 
 import llvmlite
 from llvmlite import binding
@@ -43,18 +44,27 @@ def object_code(text: str, optimise: bool) -> bytes:
         return machine.emit_object(module)
 
 
-def cached(identity: bytes, build: Callable[[], bytes]) -> bytes:
-    """Return the object code that `identity` stands for. A stored copy counts only if its checksum is right."""
+def _path(identity: bytes) -> Path:
     key = hashlib.sha256(identity + repr((llvmlite.__version__, _processor())).encode())
-    path = cache_folder() / "solver" / f"{key.hexdigest()[:24]}.o"
+    return cache_folder() / "solver" / f"{key.hexdigest()[:24]}.o"
+
+
+def stored(identity: bytes) -> bytes | None:
+    """Return the object code that `identity` stands for, if the cache has it and its checksum is right."""
+    with contextlib.suppress(OSError):
+        found = _path(identity).read_bytes()
+        if hashlib.sha256(found[32:]).digest() == found[:32]:
+            return found[32:]
+    return None
+
+
+def cached(identity: bytes, build: Callable[[], bytes]) -> bytes:
     with _lock:
-        with contextlib.suppress(OSError):
-            stored = path.read_bytes()
-            if hashlib.sha256(stored[32:]).digest() == stored[:32]:
-                return stored[32:]
+        if code := stored(identity):
+            return code
         code = build()
         # Without a cache, each process only has to build it again.
-        with contextlib.suppress(OSError), replacing(path) as scratch:
+        with contextlib.suppress(OSError), replacing(_path(identity)) as scratch:
             scratch.write_bytes(hashlib.sha256(code).digest() + code)
         return code
 

@@ -39,8 +39,9 @@ def _kind(value: Any) -> Kind:
 class MaskedWriter(Writer):
     """Takes `Value`s and plain numbers alike."""
 
-    def __init__(self, lanes: int) -> None:
+    def __init__(self, lanes: int, unroll: bool) -> None:
         super().__init__(lanes)
+        self.unroll = unroll
         self.mask: Value | None = None  # the lanes whose turn it is; None for all
         self._stack: list[str] = []
 
@@ -56,6 +57,14 @@ class MaskedWriter(Writer):
         if kind is float:
             return self._spread(address)
         return Array(kind, self.emit(f"load ptr, ptr {address}"))
+
+    def work_space(self, length: int) -> Array:
+        array, block = Array(Floats, f"%{self.name()}"), f"[{length} x {self.types['float']}]"
+        self._stack += [
+            f"{array.address} = alloca {block}",
+            f"store {block} zeroinitializer, ptr {array.address}",
+        ]
+        return array
 
     def _spread(self, address: str, how: str = "") -> Value:
         return Value("float", self.broadcast("double", self.emit(f"load {how} double, ptr {address}")))
@@ -84,12 +93,16 @@ class MaskedWriter(Writer):
     def apply(self, op: str, *args: Any) -> Any:
         if op in _FOLDED and not any(isinstance(arg, Value) for arg in args):
             return _FOLDED[op](*args)
+        if op == "where" and not isinstance(args[0], Value):
+            return args[1] if args[0] else args[2]
         kinds = {_kind(arg) for arg in args}
         if kinds == {"int"} and (op in _WHOLE or op in _WHOLE_TESTS):
             operands = ", ".join(self.cast(arg, "int").text for arg in args)
             if op in _WHOLE:
                 return Value("int", self.emit(f"{_WHOLE[op]} i64 {operands}"))
             return Value("flag", self.emit(f"icmp {_WHOLE_TESTS[op]} i64 {operands}"))
+        if op in ("and", "or") and any(not isinstance(a, Value) and bool(a) == (op == "or") for a in args):
+            return op == "or"
         if op in ("and", "or", "not"):
             shared = op != "not" and kinds <= {"int", "flag"}
             return self.operation(op, *(self.cast(arg, "flag" if shared else "mask") for arg in args))
@@ -175,6 +188,10 @@ class MaskedWriter(Writer):
         self.mask = outer
 
     def branch(self, condition: Any, body: Callable[[], None], otherwise: Callable[[], None] | None) -> None:
+        if not isinstance(condition, Value):
+            if chosen := body if condition else otherwise:
+                chosen()
+            return
         self._if_any(condition, body)
         if otherwise and _kind(condition) in ("int", "flag"):
             self._if_any(
@@ -191,6 +208,10 @@ class MaskedWriter(Writer):
     def count(self, bounds: list[Any], body: Callable[[Value], None]) -> None:
         """Loop over range(*bounds); a step must be a constant."""
         start, stop, step = [0, *bounds, 1] if len(bounds) == 1 else [*bounds, 1][:3]
+        if self.unroll and not isinstance(start, Value) and not isinstance(stop, Value):
+            for number in range(start, stop, step):
+                body(number)
+            return
         counter = self.variable(start)
         self._label(head := self.name())
         index = self.load("int", counter.address)

@@ -8,14 +8,13 @@ import functools
 import inspect
 import math
 import typing
-from collections import ChainMap
-from collections.abc import Callable
+from collections import ChainMap, Counter
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from devsim.compiler.llvm import language
-from devsim.compiler.llvm.masked import Array, MaskedWriter, Variable
-from devsim.compiler.llvm.writer import Value
+from devsim.compiler.llvm.masked import MaskedWriter, Variable
 
 _OPERATIONS: dict[type, str] = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.Mod: "mod", ast.USub: "neg",
@@ -24,6 +23,7 @@ _OPERATIONS: dict[type, str] = {
 }  # fmt: skip
 _FUNCTIONS = {abs: "abs", math.sqrt: "sqrt", math.floor: "floor", math.sin: "sin", math.cos: "cos"}
 
+_VARIABLES = "#variables"  # in a scope: the names that need storage
 Scope = ChainMap[str, Any]
 
 
@@ -38,14 +38,21 @@ def given_fields(argument: type) -> list[str]:
     return [name for name in argument.__annotations__ if not hasattr(argument, name)]
 
 
-def kernel_text(kernel: Callable[[Any], None], lanes: int) -> str:
-    """Define `kernel(address of the given fields)`."""
-    writer = MaskedWriter(lanes)
+def kernel_text(kernel: Callable[[Any], None], lanes: int, known: Mapping[str, Any]) -> str:
+    """Define `kernel(address of the given fields)`.
+
+    Fields that are `known` are built in: a number, a function's name, a tuple for `Ints`, or a length for `Floats`.
+    Loops of known length are then unrolled, and the work space can live in registers.
+    """
+    writer = MaskedWriter(lanes, unroll=bool(known))
     argument = next(iter(typing.get_type_hints(kernel).values()))
     hints = typing.get_type_hints(argument)
-    fields: dict[str, Any] = {
-        name: writer.given(i, hints[name]) for i, name in enumerate(given_fields(argument))
-    }
+    fields: dict[str, Any] = {}
+    for index, name in enumerate(given_fields(argument)):
+        if name not in known:
+            fields[name] = writer.given(index, hints[name])
+        else:
+            fields[name] = writer.work_space(known[name]) if hints[name] is language.Floats else known[name]
     defaults = {name: getattr(argument, name) for name in hints if name not in fields}
     fields |= {name: writer.variable(default) for name, default in defaults.items()}
     _Translator(writer).inline(kernel, [_Argument(fields, defaults)])
@@ -59,6 +66,15 @@ def _definition(function: Callable[..., Any]) -> ast.FunctionDef:
     return definition
 
 
+@functools.cache
+def _assigned_again(function: Callable[..., Any]) -> set[str]:
+    nodes = list(ast.walk(_definition(function)))
+    counts = Counter(
+        node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+    )
+    return {name for name, count in counts.items() if count > 1}
+
+
 class _Translator:
     def __init__(self, writer: MaskedWriter) -> None:
         self.writer = writer
@@ -66,6 +82,7 @@ class _Translator:
     def inline(self, function: Any, arguments: list[Any]) -> Any:
         definition = _definition(function)
         names = dict(zip((each.arg for each in definition.args.args), arguments, strict=True))
+        names[_VARIABLES] = _assigned_again(function)
         scope, last = ChainMap(names, function.__globals__, vars(builtins)), definition.body[-1]
         for statement in definition.body[: -1 if isinstance(last, ast.Return) else None]:
             self.statement(statement, scope)
@@ -109,7 +126,7 @@ class _Translator:
                 for each, item in zip(target.elts, value, strict=True):
                     self.assign(each, item, scope)
             case ast.Name(id=name) if not any(name in names for names in scope.maps[:-2]):
-                scope[name] = value if isinstance(value, Array) else self.writer.variable(value)
+                scope[name] = self.writer.variable(value) if name in scope[_VARIABLES] else value
             case ast.Name(id=name):
                 self.writer.assign(scope[name], value)
             case ast.Attribute():
@@ -174,9 +191,13 @@ class _Translator:
         if function is language.lane:
             return writer.lane_numbers()
         if function is language.call:
-            address, values, out = typing.cast(tuple[Value, Array, Array], args)
-            pointer = writer.emit(f"inttoptr i64 {address.text} to ptr")
-            return writer.lines.append(f"call void {pointer}(ptr {values.address}, ptr {out.address})")
+            address, values, out = args
+            target = (
+                f"@{address}"
+                if isinstance(address, str)
+                else writer.emit(f"inttoptr i64 {address.text} to ptr")
+            )
+            return writer.lines.append(f"call void {target}(ptr {values.address}, ptr {out.address})")
         if function is language.reset:
             for name, value in args[0].defaults.items():
                 writer.assign(args[0].fields[name], value)

@@ -26,6 +26,13 @@ def hexadecimal(number: float) -> str:
     return "0x" + struct.pack(">d", number).hex()
 
 
+def joined(*texts: str) -> str:
+    """Return several modules as one, which may declare or define a helper only once."""
+    lines = "".join(texts).splitlines()
+    declarations = dict.fromkeys(line for line in lines if line.startswith("declare") or "noinline" in line)
+    return "\n".join([*declarations, *(line for line in lines if line not in declarations)])
+
+
 class Writer:
     def __init__(self, lanes: int) -> None:
         self.lanes = lanes
@@ -115,16 +122,15 @@ class Writer:
         # One loop over the lanes for each function, out of line, so that models stay quick to compile.
         wide, names = self.types["float"], "ab"[: len(args)]
         self.declarations[f"declare double @{name}({', '.join(['double'] * len(args))})"] = None
-        spills = "".join(f"%{n}s = alloca {wide}\nstore {wide} %{n}, ptr %{n}s\n" for n in names)
+        spills = "".join(f"%{n}s = alloca {wide} store {wide} %{n}, ptr %{n}s " for n in names)
         loads = "".join(
-            f"%{n}p = getelementptr double, ptr %{n}s, i64 %i\n%{n}i = load double, ptr %{n}p\n"
-            for n in names
+            f"%{n}p = getelementptr double, ptr %{n}s, i64 %i %{n}i = load double, ptr %{n}p " for n in names
         )
         self.declarations[
-            f"define internal {wide} @each.{name}({', '.join(f'{wide} %{n}' for n in names)}) noinline {{\n"
-            f"entry:\n{spills}br label %loop\nloop:\n%i = phi i64 [0, %entry], [%next, %loop]\n{loads}"
-            f"%r = call double @{name}({', '.join(f'double %{n}i' for n in names)})\nstore double %r, ptr %ap\n"
-            f"%next = add i64 %i, 1\n%more = icmp ult i64 %next, {self.lanes}\nbr i1 %more, label %loop, label %end\n"
-            f"end:\n%all = load {wide}, ptr %as\nret {wide} %all\n}}"
+            f"define internal {wide} @each.{name}({', '.join(f'{wide} %{n}' for n in names)}) noinline {{ "
+            f"entry: {spills}br label %loop loop: %i = phi i64 [0, %entry], [%next, %loop] {loads}"
+            f"%r = call double @{name}({', '.join(f'double %{n}i' for n in names)}) store double %r, ptr %ap "
+            f"%next = add i64 %i, 1 %more = icmp ult i64 %next, {self.lanes} br i1 %more, label %loop, label %end "
+            f"end: %all = load {wide}, ptr %as ret {wide} %all }}"
         ] = None
         return Value("float", self.emit(f"call {wide} @each.{name}({', '.join(map(self.typed, args))})"))

@@ -17,11 +17,13 @@ def matters(run: Run, switch: int) -> bool:
 
 def distance(run: Run, switch: int) -> float:
     """Return how far a switch is from changing, at the latest look. It is due below 0."""
-    margin, side = run.values[switch] - run.offset[switch], run.side[switch]
-    found = run.grace[switch] + (side * margin if side != 0.0 else -abs(margin))
-    if switch < run.slidable:
-        found = slack(run, switch) if run.sliding[switch] > 0.0 else found
-    return found if matters(run, switch) else math.inf
+    found = math.inf
+    if matters(run, switch):
+        margin, side = run.values[switch] - run.offset[switch], run.side[switch]
+        found = run.grace[switch] + (side * margin if side != 0.0 else -abs(margin))
+        if switch < run.slidable:
+            found = slack(run, switch) if run.sliding[switch] > 0.0 else found
+    return found
 
 
 def slack(run: Run, switch: int) -> float:
@@ -66,10 +68,14 @@ def three_looks(run: Run, i: int, middle: int) -> tuple[float, float, float]:
 
 def _dips(a: float, b: float, c: float, small: float) -> bool:
     """Might three equally spaced values, all above -small, have a far lower one among or beside them?"""
-    bend, tilt, least = a - 2.0 * b + c, c - a, min(a, b, c)
-    drop = 8.0 * bend * (least - b) + tilt * tilt  # to the parabola's vertex, times 8 * bend
-    deep = drop > 2.0 * bend * max(least, 4.0 * small) or 4.0 * small < least < 0.01 * bend
-    return abs(tilt) < 3.0 * bend and least > -small and deep
+    bend, tilt, deep = a - 2.0 * b + c, c - a, False
+    if abs(tilt) < 3.0 * bend:
+        least = min(a, b, c)
+        drop = 8.0 * bend * (least - b) + tilt * tilt  # to the parabola's vertex, times 8 * bend
+        deep = (
+            least > -small and drop > 2.0 * bend * max(least, 4.0 * small)
+        ) or 4.0 * small < least < 0.01 * bend
+    return deep
 
 
 def is_too_coarse(run: Run) -> bool:
@@ -112,19 +118,20 @@ def voltage_error(run: Run) -> float:
 def first_due(run: Run) -> tuple[float, float, float]:
     """Return the share of the first look at which a switch is due, or 2; and `_nearest` before it and there."""
     share, before, there = 2.0, math.inf, math.inf
-    for look in range(1, LOOKS + 1):
-        at, due = look * run.width, False
+    for look in range(LOOKS, 0, -1):
         for switch in range(run.switches):
-            due = due or run.seen[at + switch] < 0.0
-        if due and share > 1.0:
-            share, run.immediate = look * (1.0 / LOOKS), False
-            for switch in range(run.switches):
-                old, new = run.seen[at - run.width + switch], run.seen[at + switch]
-                weight = 1.0 / max(-new, old - new) if new < 0.0 else 0.0
-                run.watched[switch] = weight
-                if weight > 0.0:
-                    before, there = min(before, old * weight), min(there, new * weight)
-                    run.immediate = run.immediate or old <= 3.0 * run.band[switch]
+            share = look * (1.0 / LOOKS) if run.seen[look * run.width + switch] < 0.0 else share
+    if share <= 1.0:
+        for switch in range(run.switches):
+            old, new = 0.0, 0.0
+            for look in range(1, LOOKS + 1):
+                old = run.seen[(look - 1) * run.width + switch] if share * LOOKS == look else old
+                new = run.seen[look * run.width + switch] if share * LOOKS == look else new
+            run.watched[switch] = 0.0
+            if new < 0.0:
+                weight = run.watched[switch] = 1.0 / max(-new, old - new)
+                before, there = min(before, old * weight), min(there, new * weight)
+                run.immediate = run.immediate or old <= 3.0 * run.band[switch]
     return share, before, there
 
 

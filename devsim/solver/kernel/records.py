@@ -136,9 +136,9 @@ def _end_cycle(run: Run, tally: int) -> None:
             run.unlike = max(
                 run.unlike, abs(period / run.last_period - 1.0), abs(swing / run.last_swing - 1.0)
             )
-        if run.kept_cycles:
+        if run.kept_cycles > 0 and began >= halfway(run):
             place = run.cycles - run.kept_cycles * math.floor(run.cycles / run.kept_cycles)
-            at, kept = 4.0 * (run.device * run.kept_cycles + place), run.latest_cycles
+            at, kept = 4.0 * (place * run.devices + run.device), run.latest_cycles
             kept[at], kept[at + 1.0], kept[at + 2.0], kept[at + 3.0] = period, lowest, highest, drawn
         run.cycles, run.energy, run.total_swing = (
             run.cycles + 1.0,
