@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
-import gc
 import io
 import sys
 import warnings
@@ -14,7 +12,6 @@ from devsim.errors import DevsimError
 def main() -> None:
     from devsim.cli.app import app
 
-    atexit.register(gc.freeze)  # a last search of the libraries for garbage takes a tenth of a second
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a console may lack µ or Ω
