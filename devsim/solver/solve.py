@@ -31,7 +31,7 @@ FAILURES = {
     summary.SWITCHING: "a 'where' switches to and fro ever faster. Give it hysteresis with a discrete state, or "
     "write it smoothly",
 }
-_MAX_CELLS = 1 << 23  # of a trace
+_MAX_CELLS = 1 << 22  # of a trace
 _LISTED = 12  # states, in a message
 _AS_FLOATS = np.dtype([(name, np.float64) for name in summary.SUMMARY.names or ()])
 _NOTHING = np.empty(0)

@@ -14,7 +14,7 @@ from scipy.special import gammainc, lambertw
 import devsim
 from devsim.solver import sparsity
 from devsim.solver.drive import UNIT_DRIVE, Drive
-from devsim.solver.solve import solver_of
+from devsim.solver.solve import Solver, solver_of
 from tests.solver.models import RESET, last, model
 
 pytestmark = pytest.mark.filterwarnings("ignore::devsim.DevsimWarning")
@@ -118,31 +118,43 @@ def test_no_solution_is_an_error(drive, when):
         devsim.simulate(device, drive, 1)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("drive", [UNIT_DRIVE, Drive(np.array([[0, 1, 0], [4, 0.5, 0.1]]), (0.5, 3))])
-def test_a_device_comes_out_alike_alone_and_among_others(drive):
+def test_every_build_gives_the_same_bits(drive, monkeypatch):
     """The lanes are at odds: some are stiff, some slide, some fire, and some fail."""
     equations = [
         "0 = w + w**3 - b",
-        "du/dt = x - u - where(u > top, 9, 0) + blow * u**2",
+        "du/dt = x - u - where(u > top, 9, 0) + blow * u**3",
         "db/dt = fast * (u - b)",
         "dq/dt = abs(w - 0.3)",
     ]
     events = RESET | {"echo": {"after": "spike", "delay": "0.1 * s", "then": "q = 0"}}
-    device = model(equations, "u b q", events, {"power": "W * u * w"}, {"w": 0}, top=1, fast=1, blow=0)
-    rng, solver = np.random.default_rng(0), solver_of(device.model)
+    outputs = {"power": "W * u * w", "voltage": "V * sin(u)"}
+    device = model(equations, "u b q", events, outputs, {"w": 0}, top=1, fast=1, blow=0)
+    rng = np.random.default_rng(0)
     drawn = {
         "top": rng.uniform(0.5, 2, 40),
         "fast": 10 ** rng.uniform(0, 7, 40),
-        "blow": rng.choice([0, 9], 40),
+        "blow": rng.choice([0, 0, 9], 40),
     }
     gains = rng.uniform(-3, 3, 40)
-    together = solver.many(dict(device.parameters) | drawn, drive, gains, 10, 1e-7)
-    assert len(set(together.summaries["spikes"])) > 3
-    for i in range(40):
-        values = dict(device.parameters) | {name: each[i] for name, each in drawn.items()}
-        alone = solver.many(values, drive, gains[i : i + 1], 10, 1e-7)
-        assert alone.summaries.tobytes() == together.summaries[i : i + 1].tobytes()
-        assert all(alone.last[name][0] == together.last[name][i] for name in alone.last)
+
+    def solved(solver, rows):
+        values = dict(device.parameters) | {name: each[rows] for name, each in drawn.items()}
+        outcome = solver.many(values, drive, gains[rows], 10, 1e-6, max_steps=20_000)
+        return np.column_stack(
+            [*(outcome.summaries[n] for n in outcome.summaries.dtype.names), *outcome.last.values()]
+        )
+
+    monkeypatch.setattr("devsim.solver.machine._MAX_NODES", 0)
+    general = solved(Solver(device.model), slice(None))
+    assert len(set(general[:, 0])) > 1 and len(set(general[:, 4])) > 3  # statuses, and numbers of spikes
+    monkeypatch.setattr("devsim.solver.machine._MAX_NODES", 10**6)
+    monkeypatch.setattr("devsim.solver.machine._STEPS_BEFORE_OWN_BUILD", 0)
+    solver = Solver(device.model)
+    np.testing.assert_array_equal(solved(solver, slice(None)), general)
+    np.testing.assert_array_equal(solved(solver, slice(3)), general[:3])
+    assert len(solver._machine._own) == 2 and all(solver._machine._own.values())
 
 
 def test_ctrl_c_ends_a_run_and_its_thread():

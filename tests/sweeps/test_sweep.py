@@ -143,7 +143,7 @@ def test_experiment_files(cli):
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
 def test_an_interrupted_sweep_resumes(cli, how):
-    arguments = ["sweep", "vo2_switch", "--vary", "drive=5V:6V:192", "--duration", "0.5s", "--threads", "1"]
+    arguments = ["sweep", "vo2_switch", "--vary", "drive=5V:6V:192", "--duration", "0.1s", "--threads", "1"]
     process = subprocess.Popen(
         [sys.executable, "-m", "devsim", *arguments, "--out", "cut"],
         stderr=subprocess.DEVNULL,

@@ -206,7 +206,7 @@ class MaskedWriter(Writer):
         self._label(head := self.name())
         self._if_any(condition(), body, head)
 
-    def count(self, bounds: list[Any], body: Callable[[Value], None]) -> None:
+    def count(self, bounds: list[Any], body: Callable[[Value | int], None]) -> None:
         """Loop over range(*bounds); a step must be a constant."""
         start, stop, step = [0, *bounds, 1] if len(bounds) == 1 else [*bounds, 1][:3]
         if self.unroll and not isinstance(start, Value) and not isinstance(stop, Value):

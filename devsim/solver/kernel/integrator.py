@@ -31,6 +31,7 @@ from devsim.solver.kernel.steps import explicit_step, stiff_step
 from devsim.solver.summary import FINISHED, NO_SOLUTION, RUNAWAY, SUMMARY, TOO_LONG
 
 _FLOOR = 1e-4  # a state is controlled relative to itself, down to this share of the largest it has been
+_NOTHING = 1e-80  # in SI; below it, the far end of a chain that starts at 0 would set the step
 _TINY = 1e-12  # share of the duration: a step this short is spared the tests that have no scale
 _STIFF_SIGNS = 6
 _SUMMARY_NAMES = SUMMARY.names or ()
@@ -135,7 +136,7 @@ def _attempt(run: Run) -> float:
         size = math.inf if size == 0.0 and tiny else size
         if sloped:  # a state that has only just left 0 cannot be had to a share of itself
             size = max(size, rounding_error(run, i) / run.tolerance)
-        run.scale[i] = size
+        run.scale[i] = max(size, _NOTHING)
     error = 0.0
     if run.stiff:
         error = stiff_step(run) / run.tolerance

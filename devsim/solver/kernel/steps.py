@@ -51,7 +51,7 @@ _TWIST = (-0.6762803392801253, 6.087714651678606, 16.43084320892478, 24.76722511
 
 
 def _relative(error: float, value: float, scale: float) -> float:
-    return abs(error) / max(scale, abs(value), 1e-300) if math.isfinite(error + value) else math.inf
+    return abs(error) / max(scale, abs(value)) if math.isfinite(error + value) else math.inf
 
 
 def _combined(run: Run, matrix: tuple[float, ...], stage: int, i: int) -> float:
@@ -81,7 +81,7 @@ def explicit_step(run: Run) -> float:
         bend = h * k[i] - rise
         dense[i], dense[n + i], dense[2 * n + i] = run.y[i], rise, bend
         dense[3 * n + i], dense[4 * n + i] = rise - h * k[6 * n + i] - bend, h * bulge
-        weight = 1.0 / max(run.scale[i], abs(end), 1e-300)
+        weight = 1.0 / max(run.scale[i], abs(end))
         worst = max(worst, abs(h * error) * weight if math.isfinite(error + end) else math.inf)
         if i < n - 1:
             apart = max(apart, abs(end - run.spare[i]) * weight)
