@@ -48,8 +48,8 @@ class SweepGrid:
     def _deviates(self) -> dict[str, np.ndarray]:
         return {name: deviates(name, self.seed, self.samples) for name in self.spread}
 
-    def parts(self) -> list[range]:
-        length = 1 << 18 if self.backend == "gpu" else min(4096, math.ceil(self.size / 48))
+    def parts(self, count: int = 48) -> list[range]:
+        length = 1 << 18 if self.backend == "gpu" else min(4096, math.ceil(self.size / count))
         return [range(start, min(start + length, self.size)) for start in range(0, self.size, length)]
 
     def coordinates(self, points: np.ndarray) -> tuple[dict[str, np.ndarray], np.ndarray]:

@@ -20,7 +20,9 @@ from devsim.sweeps.table import tabulate
 
 def solve_grid(grid: SweepGrid, given: Field) -> pd.DataFrame:
     results = np.empty(grid.size, RESULT)
-    for part, found in solve_parts(grid, grid.parts(), given):
+    # Nothing is stored on the way, so threads take fewer parts: each costs a millisecond of Python.
+    parts = grid.parts(6 * _threads(given)) if given.get("scheduler").value is None else grid.parts()
+    for part, found in solve_parts(grid, parts, given):
         results[part.start : part.stop] = found
     return tabulate(grid, results)
 
@@ -32,8 +34,12 @@ def solve_parts(grid: SweepGrid, parts: Sequence[range], settings: Field) -> Fin
         return on_cluster(work, parts, settings.get("scheduler").text())
     if grid.backend == "gpu":
         return in_turn(work, parts)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    threads = cores if settings.get("threads").value is None else settings.get("threads").integer(most=4096)
     solver_of(grid.profile.model)
     stop = stop_flag()
-    return in_threads(partial(work, stop=stop), parts, threads, interrupt=lambda: stop.fill(1))
+    return in_threads(partial(work, stop=stop), parts, _threads(settings), interrupt=lambda: stop.fill(1))
+
+
+def _threads(settings: Field) -> int:
+    if settings.get("threads").value is not None:
+        return settings.get("threads").integer(most=4096)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
