@@ -37,7 +37,7 @@ def object_code(text: str, optimise: bool) -> bytes:
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
         module.verify()
         if optimise:
-            options = binding.create_pipeline_tuning_options(speed_level=2)
+            options = binding.create_pipeline_tuning_options(speed_level=1)
             options.loop_vectorization = options.loop_unrolling = False
             builder = binding.create_pass_builder(machine, options)
             builder.getModulePassManager().run(module, builder)

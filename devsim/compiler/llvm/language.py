@@ -45,11 +45,6 @@ def call(address: int, values: Floats, out: Floats) -> None:
     raise NotImplementedError
 
 
-def forget(array: Floats, start: int) -> None:
-    """Say that its entries from `start` on will be written before they are read again, so they need not be kept."""
-    raise NotImplementedError
-
-
 def reset(argument: Any) -> None:
     """Give the argument's variables their defaults."""
     raise NotImplementedError

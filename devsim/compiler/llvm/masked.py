@@ -28,7 +28,6 @@ class Variable:
 class Array:
     kind: type  # Floats, Ints or Table
     address: str
-    length: int = 0  # if it is known
 
 
 def _kind(value: Any) -> Kind:
@@ -60,7 +59,7 @@ class MaskedWriter(Writer):
         return Array(kind, self.emit(f"load ptr, ptr {address}"))
 
     def work_space(self, length: int) -> Array:
-        array, block = Array(Floats, f"%{self.name()}", length), f"[{length} x {self.types['float']}]"
+        array, block = Array(Floats, f"%{self.name()}"), f"[{length} x {self.types['float']}]"
         self._stack += [
             f"{array.address} = alloca {block}",
             f"store {block} zeroinitializer, ptr {array.address}",

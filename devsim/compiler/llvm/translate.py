@@ -198,10 +198,6 @@ class _Translator:
                 else writer.emit(f"inttoptr i64 {address.text} to ptr")
             )
             return writer.lines.append(f"call void {target}(ptr {values.address}, ptr {out.address})")
-        if function is language.forget:
-            for index in range(args[1], args[0].length) if args[0].length else ():
-                writer.store(writer.constant(0.0), writer.slot(args[0].address, index))
-            return None
         if function is language.reset:
             for name, value in args[0].defaults.items():
                 writer.assign(args[0].fields[name], value)

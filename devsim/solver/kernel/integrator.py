@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from devsim.compiler.llvm.language import forget, lane, reset
+from devsim.compiler.llvm.language import lane, reset
 from devsim.solver.kernel.events import settle
 from devsim.solver.kernel.linear import rounding_error, take_jacobian
 from devsim.solver.kernel.looks import (
@@ -42,7 +42,6 @@ def integrate(run: Run) -> None:
     """Take each device from its starting states to the end. A lane that finishes one goes on to its next."""
     device, idle = lane(), True
     while device < run.devices and run.stop[0] == 0.0:
-        _forget_last_step(run)
         if idle:
             _start(run, device)
         if run.changed:
@@ -55,13 +54,6 @@ def integrate(run: Run) -> None:
             device += run.lanes
         else:
             _advance(run)
-
-
-def _forget_last_step(run: Run) -> None:
-    forget(run.k, run.moving)
-    forget(run.seen, run.width)
-    for array in (run.dense, run.scale, run.spare, run.slopes, run.factors, run.watched, run.margin, run.out):
-        forget(array, 0)
 
 
 def _start(run: Run, device: float) -> None:
