@@ -29,10 +29,10 @@ def periods(outcome: Outcome) -> dict[str, np.ndarray]:
     }
     if outcome.cycles is None:
         return figures
-    alike = max(_ALIKE, 30 * outcome.tolerance)
+    alike = alike_within(outcome.tolerance)
     for run in np.flatnonzero((found["unlike"] > alike) & (cycles >= _FEWEST)):
         kept = outcome.cycles[np.arange(max(cycles[run] - KEPT_CYCLES, 0), cycles[run]) % KEPT_CYCLES, run]
-        length = _repeat(kept, alike)
+        length = repeat_length(np.column_stack([kept[:, 0], kept[:, 2] - kept[:, 1]]), alike)
         if length > 1:
             for name, value in _over_whole_periods(kept, length).items():
                 figures[name][run] = value
@@ -46,9 +46,12 @@ def periods(outcome: Outcome) -> dict[str, np.ndarray]:
     return figures
 
 
-def _repeat(cycles: np.ndarray, alike: float) -> int:
-    """Return the fewest cycles after which the later half of them repeats, or 0."""
-    marks = np.column_stack([cycles[:, 0], cycles[:, 2] - cycles[:, 1]])
+def alike_within(tolerance: float) -> float:
+    return max(_ALIKE, 30 * tolerance)
+
+
+def repeat_length(marks: np.ndarray, alike: float) -> int:
+    """Return the fewest cycles after which the later half of their `marks` [cycles, kinds] repeats, or 0."""
     allowed, half = alike * np.abs(marks), len(marks) // 2
     last_matches = (np.abs(marks[-2 : -2 - half : -1] - marks[-1]) <= allowed[-1]).all(1)
     for length in np.flatnonzero(last_matches) + 1:

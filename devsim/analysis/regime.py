@@ -35,6 +35,7 @@ def judge(
     `steady` says that the drive ends as a constant; only then can a device be expected to settle.
     """
     found, figures = outcome.summaries, periods(outcome)
+    steady = steady and not model.is_clocked
     cycles, span = found["cycles"], found["end"] - found["begin"]
     going = (cycles >= 1) & (span > 0) & (duration - found["end"] <= 2 * found["longest_period"])
     shrinking = steady & (cycles >= 2) & (found["shrinking"] == 1)

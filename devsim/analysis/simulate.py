@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from devsim.analysis.commands import simulate
+from devsim.analysis.locking import firing_members, judge_members
 from devsim.analysis.regime import DOUBTS, FIGURES, REGIMES, judge
+from devsim.analysis.source import drive_of, on_source
 from devsim.config.field import Field
 from devsim.config.options import with_defaults
 from devsim.errors import warn_once
 from devsim.physics.expression import evaluate
 from devsim.physics.profile import Profile
-from devsim.solver.drive import read_drive
-from devsim.solver.solve import solver_of
+from devsim.solver.solve import Outcome, solver_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,6 +38,9 @@ class Simulation:
     period: float | None = None  # after which the spikes repeat: of a whole burst, say
     spikes_per_period: int | None = None
     interval_scatter: float | None = None  # where there is no period: standard deviation over mean
+    # Of a circuit, for each device that can spike: its regime, frequency, spike_count and phase; and its spike times.
+    devices: dict[str, dict[str, Any]] = field(default_factory=dict, repr=False)
+    device_spike_times: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
 
     def to_frame(self) -> pd.DataFrame:
         """Return time, the input, the states and the outputs. An event's time stands twice: before it and after."""
@@ -46,17 +50,20 @@ class Simulation:
 
     def summary(self) -> dict[str, Any]:
         figures = {name: getattr(self, name) for name in ("regime", *FIGURES)}
+        figures |= {"devices": self.devices} if self.profile.model.circuit else {}
         return figures | {"spike_count": len(self.spike_times), "warnings": list(self.warnings)}
 
 
 def simulate_from(profile: Profile, settings: Field) -> Simulation:
     """`simulate`, for arguments that know their place in a file."""
-    model, given = profile.model, with_defaults(simulate, settings).get
+    given = with_defaults(simulate, settings).get
+    profile = on_source(profile, given("drive"))
+    model = profile.model
     seconds, accuracy = (
         given("duration").quantity("s", positive=True),
         read_tolerance(given("tolerance")),
     )
-    source = read_drive(given("drive"), model.input_unit, seconds)
+    source = drive_of(profile, given("drive"), seconds)
     if (given("noise").value is None) != (given("noise_interval").value is None):
         raise settings.error("noise has a size and a bandwidth. Give both noise and noise_interval.")
     if given("noise").value is not None:
@@ -86,6 +93,8 @@ def simulate_from(profile: Profile, settings: Field) -> Simulation:
     for note in notes:
         warn_once(note, key=(note, profile, seconds, source.at(seconds)))
     traces = {"time": solution.time, **solution.values}
+    if not model.needs_drive:
+        del traces[model.input]
     traces |= {f"output.{name}" if name in traces else name: values for name, values in outputs.items()}
     figures: dict[str, Any] = {name: None if np.isnan(found[name]) else found[name] for name in FIGURES}
     figures["spikes_per_period"] = figures["spikes_per_period"] and int(figures["spikes_per_period"])
@@ -94,7 +103,19 @@ def simulate_from(profile: Profile, settings: Field) -> Simulation:
         "spike_times": solution.spike_times,
         "traces": traces,
     }
+    recorded |= _of_devices(profile, solution.outcome, seconds, source.steady_from(seconds) or 0.0)
     return Simulation(profile, seconds, REGIMES[found["regime"]], **figures, **recorded)
+
+
+def _of_devices(profile: Profile, outcome: Outcome, duration: float, steady_from: float) -> dict[str, Any]:
+    assert outcome.firings
+    model, devices, times = profile.model, {}, {}
+    rows = judge_members(model, profile.parameters, outcome, duration, steady_from)[0].tolist()
+    for name, (regime, frequency, count, phase) in zip(firing_members(model), rows, strict=True):
+        devices[name] = {"regime": REGIMES[regime], "frequency": frequency, "spike_count": count}
+        devices[name]["phase"] = None if np.isnan(phase) else phase
+        times[name] = outcome.firings.latest(0, model.members[name].spike, count)[1]
+    return {"devices": devices, "device_spike_times": times}
 
 
 def read_tolerance(given: Field) -> float:

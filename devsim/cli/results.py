@@ -86,6 +86,17 @@ def _simulation(result: dict[str, Any]) -> None:
     if result["interval_scatter"] is not None:
         rows.append(("scatter of intervals", f"{result['interval_scatter']:.2%}"))
     print_table(("", ""), rows)
+    if len(devices := result.get("devices", {})) > 1:
+        lines = [
+            (
+                *(name, each["regime"], str(each["spike_count"])),
+                format_quantity(each["frequency"], "Hz", 6) if each["frequency"] else "",
+                "not locked" if each["phase"] is None else f"{each['phase']:.3f}",
+            )
+            for name, each in devices.items()
+        ]
+        print()
+        print_table(("device", "regime", "spikes", "frequency", "phase"), lines)
 
 
 def _fit(result: dict[str, Any]) -> None:

@@ -182,9 +182,10 @@ def tabulate(root: Node, model: Model, varying: Collection[str]) -> Node:
     def rule(node: Node, _: list[Node]) -> Node | None:
         if node not in outermost or not node.args or node.op in CONDITIONS:
             return None
-        *modes, last = model.modes(symbols_in(node))
-        if len(modes) >= 16:
+        names = [name for name in symbols_in(node) if name in model.states]
+        if math.prod(len(model.states[name].values) or 1 for name in names) > 16:
             return None
+        *modes, last = model.modes(names)
         table = substitute(node, last)
         for mode in modes:
             matches = (apply("eq", Node("symbol", value=name), value) for name, value in mode.items())

@@ -64,7 +64,7 @@ def load_document(name: str, overrides: Sequence[str] = ()) -> Document:
     path = locate("experiment", name, EXPERIMENTS)
     settings = read_yaml(path)
     settings.check_format(FORMAT)
-    if "model" in settings.mapping():
+    if {"model", "circuit"} & settings.mapping().keys():
         raise settings.error("this is a profile, not an experiment. Write 'devsim run --set profile=FILE'.")
     kind = settings.get("kind", "train").choice(KEYS)
     for override in overrides:

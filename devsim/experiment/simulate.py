@@ -5,6 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from devsim.analysis.commands import simulate
 from devsim.analysis.simulate import simulate_from
 from devsim.config.options import with_defaults
@@ -16,12 +18,14 @@ from devsim.solver.drive import drive_files
 
 
 def run_simulation(document: Document, out: Path | None) -> dict[str, Any]:
-    profile, given = document.profile(), with_defaults(simulate, document.settings).get
-    simulation = simulate_from(profile, document.settings)
+    simulation = simulate_from(document.profile(), document.settings)
+    profile, given = simulation.profile, with_defaults(simulate, document.settings).get
     settings = {key: given(key).plain() for key in KEYS["simulate"]}
     drive = settings["drive"] if isinstance(settings["drive"], str) else "a waveform"
     settings |= {
-        "title": document.title(f"{profile.name} driven with {drive}"),
+        "title": document.title(
+            f"{profile.name} driven with {drive}" if profile.model.needs_drive else profile.name
+        ),
         "duration": simulation.duration,
     }
     record = document.record(profile, settings, file_hashes(drive_files(given("drive"))))
@@ -30,6 +34,10 @@ def run_simulation(document: Document, out: Path | None) -> dict[str, Any]:
     folder = RunFolder.create(out, document.name)
     folder.write_columns("trace.csv", simulation.traces)
     folder.write_columns("spikes.csv", {"time": simulation.spike_times})
+    if spikes := simulation.device_spike_times:
+        longest = max(map(len, spikes.values()))
+        padded = {name: np.append(times, [np.nan] * (longest - len(times))) for name, times in spikes.items()}
+        folder.write_columns("device_spikes.csv", padded)
     folder.write_record(record | {"versions": versions("llvmlite", "numba", "numpy"), "results": results})
     del simulation  # the report reads the traces back, and they may be large
     return results | {"folder": str(folder.path), "report": str(write_report(folder))}

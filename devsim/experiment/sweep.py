@@ -22,7 +22,7 @@ from devsim.runs.folder import RunFolder, versions
 from devsim.solver.drive import drive_files
 from devsim.sweeps.grid import SweepGrid, read_grid
 from devsim.sweeps.parts import Parts
-from devsim.sweeps.points import RESULT
+from devsim.sweeps.points import RESULT, result_of
 from devsim.sweeps.resumable import resumable_map
 from devsim.sweeps.solve import solve_parts
 from devsim.sweeps.table import tabulate
@@ -46,7 +46,7 @@ def run_sweep(document: Document, out: Path | None, resume: bool, progress: Prog
         parts = _SolvedParts(folder)
     else:
         parts = _FirstParts(record, out)
-    results = np.empty(grid.size, RESULT)
+    results = np.empty(grid.size, result_of(grid))
     progress.start(grid.size)
     solve = partial(solve_parts, grid, settings=document.settings)
     for part, found, fresh in resumable_map(solve, grid.parts(), parts):
@@ -113,7 +113,7 @@ class _SolvedParts(Parts[range, np.ndarray]):
 
     def read(self, job: range) -> np.ndarray:
         kept = np.load(self.folder.path / self.files(job)[0])
-        if kept.dtype != RESULT or kept.shape != (len(job),):
+        if kept.dtype.descr[: len(RESULT.descr)] != RESULT.descr or kept.shape != (len(job),):
             raise ValueError("not the results of these points")
         return kept
 

@@ -111,6 +111,13 @@ def where(condition: Node, then: Node | float, otherwise: Node | float) -> Node:
     return apply("where", condition, then, otherwise)
 
 
+def total(terms: Sequence[Node]) -> Node:
+    """Add them in pairs, so that a long sum makes a shallow graph."""
+    if len(terms) <= 8:
+        return sum(terms, ZERO)
+    return total(terms[: len(terms) // 2]) + total(terms[len(terms) // 2 :])
+
+
 def apply(op: str, *operands: Node | float) -> Node:
     """Return `op` of the operands, simplified only in ways that change no rounding."""
     args = [arg if isinstance(arg, Node) else number(arg) for arg in operands]

@@ -5,9 +5,10 @@ from __future__ import annotations
 import functools
 import itertools
 import json
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -26,7 +27,11 @@ from devsim.physics.expression import (
 )
 from devsim.physics.notation import as_text
 
+if TYPE_CHECKING:
+    from devsim.physics.circuit import Circuit
+
 SPIKE = "spike"
+MAX_MODES = 256
 BOUNDS = {"above": np.greater, "at_least": np.greater_equal, "below": np.less, "at_most": np.less_equal}
 _BOUND_TESTS = {"above": "gt", "at_least": "ge", "below": "lt", "at_most": "le"}
 
@@ -43,6 +48,7 @@ class Parameter:
     default: float | None = None
     bounds: Mapping[str, float] = field(default_factory=dict)  # keyed as BOUNDS is
     doc: str = ""
+    role: str = ""
 
     def check(self, value: Any) -> None:
         """Refuse a value in SI, or an array of them, that is out of range."""
@@ -74,6 +80,23 @@ class Event:
     actions: tuple[tuple[str, Node], ...] = ()
 
 
+@dataclass(frozen=True)
+class Terminals:
+    """Names in a device. Its voltage is the model's input."""
+
+    current: str
+    temperature: str = ""  # a state or an unknown
+    heat: str = ""  # the power that other devices send it
+
+
+@dataclass(frozen=True)
+class Member:
+    """A device in a circuit."""
+
+    spike: str  # its event, if it has one
+    latched: Node | None
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
     """Expressions stand as they were written; `inline` resolves their named quantities."""
@@ -93,10 +116,17 @@ class Model:
     reset: str = "hard"
     unknowns: Mapping[str, State] = field(default_factory=dict)  # `start` is the first guess
     residuals: tuple[Node, ...] = ()  # the unknowns make each of them 0
+    terminals: Terminals | None = None  # of a bare device, which runs only on the bench or in a circuit
+    # What it was composed from.
+    device: Model | None = None
+    bench: tuple[str, ...] = ()  # the kind of source, and the parts
+    circuit: Circuit | None = None
+    members: Mapping[str, Member] = field(default_factory=dict)
+    resting: Model | None = None  # for a start from the steady state: the same, with its waveforms held
 
     @functools.cached_property
     def _identity(self) -> str:
-        return json.dumps([self.written, self.reset], default=str)
+        return json.dumps([self.written, self.reset, self.bench], default=str)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Model) and self._identity == other._identity
@@ -136,13 +166,29 @@ class Model:
         return substitute(self.inline(expression), rest | {self.input: number(0)})
 
     def modes(self, names: Iterable[str] | None = None) -> list[dict[str, Node]]:
-        """Return every combination of values of the discrete states (among `names`)."""
+        """Return every combination of values of the discrete states (among `names`).
+
+        A circuit may have over MAX_MODES. Then each state is varied alone, and all together.
+        """
         chosen = self.states if names is None else set(names)
         discrete = {
             name: state.values for name, state in self.states.items() if state.values and name in chosen
         }
-        combinations = itertools.product(*discrete.values())
+        combinations: Iterable[Iterable[float]] = itertools.product(*discrete.values())
+        if math.prod(map(len, discrete.values())) > MAX_MODES:
+            first = {name: values[0] for name, values in discrete.items()}
+            alone = [(first | {name: v}).values() for name, values in discrete.items() for v in values[1:]]
+            combinations = [first.values(), *alone, [values[-1] for values in discrete.values()]]
         return [dict(zip(discrete, map(number, values), strict=True)) for values in combinations]
+
+    @property
+    def is_clocked(self) -> bool:
+        """Does one of its own sources change with time?"""
+        return bool(self.circuit and any(part.form for part in self.circuit.parts.values()))
+
+    @property
+    def needs_drive(self) -> bool:
+        return not self.circuit or bool(self.circuit.input)
 
     @property
     def amplitude_unit(self) -> str:

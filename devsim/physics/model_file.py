@@ -15,12 +15,11 @@ from devsim.errors import quote, suggest
 from devsim.files import locate
 from devsim.physics.dimensions import Kind, check_kind, kind_of
 from devsim.physics.expression import FALSE, TRUE, Node, in_order, number, substitute, symbols_in
-from devsim.physics.model import BOUNDS, SPIKE, Event, Model, Parameter, State
+from devsim.physics.model import BOUNDS, MAX_MODES, SPIKE, Event, Model, Parameter, State, Terminals
 from devsim.physics.parser import check_name, parse_expression
 
 FORMAT = 1
 MODELS = "device_profiles/models"
-MAX_MODES = 256
 MAX_OPERATIONS = 5000
 
 # These share a namespace with parameters in Profile.replace() and on the command line.
@@ -34,13 +33,14 @@ SETTINGS = (
     "reset",
     "source",
 )
-_RESERVED = (*SETTINGS, "drive", "time")
+RESERVED = (*SETTINGS, "drive", "time")
 
 _KEYS = (
     "format",
     "name",
     "doc",
     "input",
+    "terminals",
     "parameters",
     "states",
     "unknowns",
@@ -49,6 +49,7 @@ _KEYS = (
     "outputs",
     "require",
 )
+_TERMINALS = ("voltage", "current", "temperature", "heat")
 _TRIGGERS = ("when", "crosses", "after")
 _OUTPUT_UNITS = {"voltage": "V", "current": "A", "power": "W"}
 _INEQUALITIES = ("lt", "le", "gt", "ge")
@@ -68,7 +69,12 @@ def read_model(reference: Field) -> Model:
 class _ModelReader:
     def __init__(self, document: Field) -> None:
         document.check_format(FORMAT)
-        document.mapping(_KEYS, required=("input", "states", "equations"))
+        document.mapping(_KEYS, required=("equations",))
+        if ("input" in document.mapping()) == ("terminals" in document.mapping()):
+            raise document.error(
+                "write either 'input: {v_in: V}', or for a device 'terminals: {voltage: v, current: i}'."
+            )
+        document.mapping(required=() if "terminals" in document.mapping() else ("states",))
         self.document = document
         self.kinds: dict[str, Kind] = {}  # all that an equation may name
         self.fixed: dict[str, Kind] = {}  # parameters, and quantities of parameters alone
@@ -76,11 +82,7 @@ class _ModelReader:
 
     def read(self, default_name: str) -> Model:
         get = self.document.get
-        inputs = get("input").mapping()
-        if len(inputs) != 1:
-            raise get("input").wrong("one name with its unit, such as {v_in: V}")
-        [(input_name, input_field)] = inputs.items()
-        input_unit = self.declare(input_name, input_field, input_field)
+        input_name, input_unit = self.input()
         parameters = {name: self.parameter(name, spec) for name, spec in get("parameters").mapping().items()}
         self.fixed = {name: self.kinds[name] for name in parameters}
         state_fields = get("states").mapping()
@@ -118,6 +120,7 @@ class _ModelReader:
                 name: self.state(spec, spec.get("unit").text()) for name, spec in unknown_fields.items()
             },
             residuals=residuals,
+            terminals=self.terminals([*derivatives, *unknown_fields]),
             written={"format": FORMAT, "name": name}
             | {key: value for key, value in self.document.plain().items() if key not in ("format", "name")},
         )
@@ -127,10 +130,36 @@ class _ModelReader:
         unit = "1" if kind == "any" else str(kind)
         return replace(model, spike_unit="delta_K" if unit == "K" else unit)
 
+    def input(self) -> tuple[str, str]:
+        get = self.document.get
+        if "terminals" in self.document.mapping():
+            entries = get("terminals").mapping(_TERMINALS, required=("voltage", "current"))
+            if "heat" in entries or "temperature" in entries:
+                get("terminals").mapping(required=("temperature", "heat"))
+                self.declare(entries["heat"].text(), entries["heat"], replace(entries["heat"], value="W"))
+            voltage = entries["voltage"]
+            return voltage.text(), self.declare(voltage.text(), voltage, replace(voltage, value="V"))
+        if len(inputs := get("input").mapping()) != 1:
+            raise get("input").wrong("one name with its unit, such as {v_in: V}")
+        [(name, unit)] = inputs.items()
+        return name, self.declare(name, unit, unit)
+
+    def terminals(self, variables: list[str]) -> Terminals | None:
+        if not (entries := self.document.get("terminals").mapping()):
+            return None
+        current = entries["current"]
+        if current.text() not in self.kinds:
+            raise current.error(f"no equation gives {quote(current.text())}. Add one such as 'i = v / R'.")
+        self.expression(current, dimension_of("A"))
+        if "heat" not in entries:
+            return Terminals(current.text())
+        self.expression(entries["temperature"], dimension_of("K"))
+        return Terminals(current.text(), entries["temperature"].choice(variables), entries["heat"].text())
+
     def claim(self, name: str, place: Field) -> None:
         with place.blame():
             check_name(name)
-        if name in _RESERVED:
+        if name in RESERVED:
             raise place.error(f"the name {name!r} is a profile setting. Write another.")
         if name in self.declared:
             raise place.error(f"{name!r} is already declared, as {self.declared[name].key}. Rename one.")
@@ -284,7 +313,7 @@ class _ModelReader:
     def check_whole(self, model: Model) -> None:
         """Make the checks that need named quantities resolved."""
         get = self.document.get
-        if not model.states:
+        if not model.states and not model.terminals:
             raise get("states").wrong("at least one state, such as 'v: {unit: V}'")
         if math.prod(len(state.values) or 1 for state in model.states.values()) > MAX_MODES:
             raise get("states").error(

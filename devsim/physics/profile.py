@@ -15,7 +15,9 @@ from devsim.config.units import format_quantity
 from devsim.config.yaml_file import dump_yaml, read_yaml
 from devsim.errors import DevsimError, quote, suggest
 from devsim.files import check_new, locate, write_text
-from devsim.physics.model import Model
+from devsim.physics.bench import SOURCES, bench_parameters, default_source, on_bench
+from devsim.physics.circuit_file import read_circuit
+from devsim.physics.model import Model, Parameter
 from devsim.physics.model_file import SETTINGS, read_model
 from devsim.physics.spread import read_share
 
@@ -46,6 +48,25 @@ class Profile:
     def reset(self) -> str:
         return self.model.reset
 
+    @property
+    def settable(self) -> dict[str, Parameter]:
+        """The parameters, and for a device those of the bench that are not yet given."""
+        bench = bench_parameters(self.model.device) if self.model.device else {}
+        return {**self.model.parameters, **bench}
+
+    def driven_by(self, unit: str | None) -> Profile:
+        """Return a device on a source of volts ("V") or amperes ("A"), or else on its default. Others are unchanged."""
+        source = {unit: source for source, unit in SOURCES.items()}.get(unit or "")
+        if not self.model.device or (source or default_source(self._bench)) == self.model.bench[0]:
+            return self
+        unscaled = {"input_scale": None, "input_offset": None, "driven_by": source}
+        return load_profile(self.to_dict() | unscaled)
+
+    @property
+    def _bench(self) -> dict[str, float]:
+        own = self.model.device.parameters if self.model.device else self.parameters
+        return {name: value for name, value in self.parameters.items() if name not in own}
+
     def replace(self, **changes: Any) -> Profile:
         """Return a checked copy with new parameters or settings, such as `R_s="2 ohm", dt="10 ns"`."""
         return self.changed(Field.of(changes, f"{self.name}.replace()"))
@@ -55,12 +76,12 @@ class Profile:
         document = Field.of(self.to_dict(), changes.origin)
         parameters = document.get("parameters")
         parameters.key, parameters.line = changes.key, changes.line
-        for name, entry in changes.mapping((*self.parameters, *SETTINGS)).items():
+        for name, entry in changes.mapping((*self.settable, *SETTINGS)).items():
             if name in SETTINGS:
                 document.value[name] = entry
             elif name in self.spread and not isinstance(entry.value, dict):
                 parameters.value[name].value["value"] = entry
-            elif isinstance(entry.value, dict) and "value" not in entry.value:
+            elif isinstance(entry.value, dict) and "value" not in entry.value and name in self.parameters:
                 parameters.value[name] = replace(
                     entry, value={"value": Field(self.parameters[name], ""), **entry.value}
                 )
@@ -69,7 +90,14 @@ class Profile:
                 parameters.value[name] = entry
             if name in (origins := document.get("provenance").get("parameters").mapping()):
                 origins[name].value = "set"
-        return _from_document(document, self.name)
+        changed = _from_document(document, self.name)
+        if changed.model.input_unit == self.model.input_unit:
+            return changed
+        # A load has turned the source from current to voltage, so the old scale is in the wrong unit.
+        stale: dict[str, Any] = {
+            name: None for name in ("input_scale", "input_offset") if name not in changes.mapping()
+        }
+        return replace(changed, **stale)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the profile as plain data that stands alone: the model is written out in it."""
@@ -78,8 +106,14 @@ class Profile:
             for name, value in self.parameters.items()
         }
         settings = {name: getattr(self, name) for name in SETTINGS if getattr(self, name) is not None}
+        if self.model.device and self.model.bench[0] != default_source(self._bench):
+            settings["driven_by"] = self.model.bench[0]
         copied = {"provenance": dict(self.provenance)} if self.provenance else {}
-        copied = json.loads(json.dumps(copied | {"model": self.model.written}, default=str))
+        copied = json.loads(
+            json.dumps(
+                copied | {"circuit" if self.model.circuit else "model": self.model.written}, default=str
+            )
+        )
         return {"format": FORMAT, "name": self.name, "parameters": parameters, **settings, **copied}
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
@@ -157,13 +191,16 @@ def _from_document(document: Field, default_name: str) -> Profile:
     document.check_format(FORMAT)
     if "equations" in document.mapping():
         raise document.error("this is a model, not a profile. Name it under 'model:' in a profile.")
-    document.mapping(("format", "name", "model", "parameters", *SETTINGS, "provenance"), required=("model",))
-    get = document.get
-    model = read_model(get("model"))
+    document.mapping(
+        ("format", "name", "model", "circuit", "parameters", "driven_by", *SETTINGS, "provenance")
+    )
+    get, name = document.get, document.get("name", default_name).text()
+    model, drawn = _read_model(document, name)
     if get("reset", "hard").choice(("hard", "soft")) == "soft":
         with get("reset").blame():
             model = model.with_soft_reset()
     values, spread = _read_parameters(get("parameters"), model)
+    spread = {name: share for name, share in drawn.items() if name not in spread} | spread
 
     def optional(name: str, unit: str, positive: bool = False) -> float | None:
         return None if get(name).value is None else get(name).quantity(unit, positive)
@@ -173,7 +210,7 @@ def _from_document(document: Field, default_name: str) -> Profile:
     if input_scale == 0:
         raise get("input_scale").wrong("a value other than 0, or the input would have no effect")
     return Profile(
-        name=get("name", default_name).text(),
+        name=name,
         model=model,
         parameters=MappingProxyType(values),
         spread=MappingProxyType(spread),
@@ -190,6 +227,43 @@ def _from_document(document: Field, default_name: str) -> Profile:
     )
 
 
+def _read_model(document: Field, name: str) -> tuple[Model, dict[str, float]]:
+    """Return what is to be run, whichever way it is written, and the spread that a circuit's parts state."""
+    get = document.get
+    if "circuit" in document.mapping():
+        if "model" in document.mapping():
+            raise get("model").error(
+                "there is also a circuit. Keep one; a circuit's devices go under 'devices'."
+            )
+        model, spread = read_circuit(get("circuit"), name, _read_device)
+    else:
+        document.mapping(required=("model",))
+        model, spread = read_model(get("model")), {}
+    if not model.terminals:
+        if get("driven_by").value is not None:
+            raise get("driven_by").error("only a device has a choice of source. Leave it out.")
+        return model, spread
+    bench = {}
+    for key, parameter in bench_parameters(model).items():
+        if (entry := get("parameters").get(key)).value is not None:
+            bench[key] = (entry.get("value") if isinstance(entry.value, dict) else entry).quantity(
+                parameter.unit
+            )
+    source = default_source(bench) if get("driven_by").value is None else get("driven_by").choice(SOURCES)
+    return on_bench(model, bench, source), spread
+
+
+def _read_device(reference: Field) -> Profile:
+    document, name = reference, "custom"
+    if not isinstance(reference.value, dict):
+        with reference.blame():
+            path = locate("profile", reference.text(), PROFILES, reference.folder)
+        document, name = read_yaml(path), path.stem
+    if "circuit" in document.mapping():  # before it is read, since it may name itself
+        raise reference.error("this is a circuit, not a device. Write its parts here.")
+    return _from_document(document, name)
+
+
 def _read_provenance(section: Field) -> dict[str, Any]:
     origins = {name: entry.text() for name, entry in section.get("parameters").mapping().items()}
     return {name: entry.plain() for name, entry in section.mapping().items()} | (
@@ -201,7 +275,8 @@ def _read_parameters(section: Field, model: Model) -> tuple[dict[str, float], di
     entries = section.mapping()
     for name, entry in entries.items():
         if name not in model.parameters:
-            remedy = "Move it out of 'parameters'." if name in SETTINGS else suggest(name, model.parameters)
+            known = {**model.parameters, **(bench_parameters(model.device) if model.device else {})}
+            remedy = "Move it out of 'parameters'." if name in SETTINGS else suggest(name, known)
             raise entry.error(f"model {model.name!r} has no such parameter. {remedy}")
     values, spread = {}, {}
     for name, parameter in model.parameters.items():

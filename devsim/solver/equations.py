@@ -40,6 +40,7 @@ class Equations:
     tables: dict[str, list[int]]
     layout: tuple[str, ...]  # the states and unknowns, as the solver orders them
     outputs: tuple[str, ...]  # those that are numbers
+    logged: tuple[str, ...]  # the events whose times are kept
     coefficients: tuple[Node, ...]  # of the parameters
 
 
@@ -52,7 +53,7 @@ class _System:
         self._varying = self.moving | {name for name, state in model.states.items() if not state.values}
         rates = {**model.derivatives, ENERGY: model.outputs.get("power", ZERO)}
         self.live_rates = {name: self.tidy(rate) for name, rate in rates.items()}
-        self.voltage = self.tidy(model.outputs.get("voltage", symbol(next(iter(model.states)))))
+        self.voltage = self.tidy(model.outputs.get("voltage") or symbol(next(iter(model.states))))
         outputs = {name: self.tidy(node) for name, node in model.outputs.items()}
         self.outputs = {name: node for name, node in outputs.items() if node.op not in CONDITIONS}
         level = symbol(_LEVEL)
@@ -153,6 +154,7 @@ def equations_of(model: Model) -> Equations:
     places = [*layout, *memory, model.input, _SLOPE, _LEVEL, *weights]
     functions, coefficients = _numbered(functions, places)
     names = list(model.events)
+    logged = [name for name in names if name in (SPIKE, *(member.spike for member in model.members.values()))]
     shape |= {
         "moving": len(order),
         "size": len(layout),
@@ -161,15 +163,19 @@ def equations_of(model: Model) -> Equations:
         "coefficients": len(coefficients),
         "shown": len(system.outputs),
         "events": len(system.events),
+        "logged": len(logged),
         "spike": names.index(SPIKE) if SPIKE in names else -1,
     }
     tables |= {
+        "logs": [*(logged.index(name) if name in logged else -1 for name in names), -1],
         "triggers": [_TRIGGERS.index(event.trigger) for event in system.events],
         "sources": [names.index(event.source) if event.source else -1 for event in system.events],
         "target_starts": [0, *itertools.accumulate(map(len, actions))],
         "targets": [layout.index(name) for action in actions for name in action],
     }
-    return Equations(functions, shape, tables, tuple(layout), tuple(system.outputs), coefficients)
+    return Equations(
+        functions, shape, tables, tuple(layout), tuple(system.outputs), tuple(logged), coefficients
+    )
 
 
 def _jacobian(system: _System) -> tuple[list[str], list[Node], dict[str, list[int]]]:

@@ -14,8 +14,9 @@ from devsim.errors import DevsimError
 from devsim.physics.expression import evaluator
 from devsim.physics.model import SPIKE, Model
 from devsim.solver import summary
-from devsim.solver.drive import Drive
+from devsim.solver.drive import Drive, constant
 from devsim.solver.equations import ENERGY, equations_of
+from devsim.solver.firings import KEPT_FIRINGS, Firings
 from devsim.solver.machine import Machine
 
 MAX_STEPS = 30_000_000
@@ -30,8 +31,11 @@ FAILURES = {
     "or give them a 'start' nearer to it",
     summary.SWITCHING: "a 'where' switches to and fro ever faster. Give it hysteresis with a discrete state, or "
     "write it smoothly",
+    summary.RESTLESS: "the circuit does not come to rest at zero drive, so it has no steady state to start from. "
+    "Write its 'start' as values",
 }
 _MAX_CELLS = 1 << 22  # of a trace
+_SETTLING = (1e-9, 1e-6, 1e-3, 1.0, 1e3)  # seconds, in turn, on the way to a steady state
 _LISTED = 12  # states, in a message
 _AS_FLOATS = np.dtype([(name, np.float64) for name in summary.SUMMARY.names or ()])
 _NOTHING = np.empty(0)
@@ -46,6 +50,7 @@ class Outcome:
     energy: np.ndarray  # the `power` output, integrated
     cycles: np.ndarray | None = None  # [summary.KEPT_CYCLES, runs, summary.CYCLE]
     tolerance: float = 0.0
+    firings: Firings | None = None  # of the spike, and of each device in a circuit
 
 
 @dataclass(frozen=True)
@@ -86,7 +91,8 @@ class Solver:
 
         It holds no lock, so threads run side by side. `stop` is a `stop_flag`.
         """
-        options = {} if stop is None else {"stop": stop}
+        options: dict[str, Any] = {} if stop is None else {"stop": stop}
+        options["firing_room"] = KEPT_FIRINGS if self.model.members else 0
         return self._solve(values, drive, gains, duration, tolerance, max_steps, **options)
 
     def staircases(
@@ -116,22 +122,38 @@ class Solver:
         names = (self.model.input, *self._equations.layout)
         width = 1 + len(names) + len(self._equations.outputs)
         rows = min(MAX_ROWS, 2 * max(_MAX_CELLS // width // 2, 4 * len(drive.segments)))
-        trace, room = np.empty((rows, width)), MAX_ROWS
+        trace, room = (
+            np.empty((rows, width)),
+            max(MAX_ROWS // max(len(self._equations.logged), 1), KEPT_FIRINGS),
+        )
         while True:
-            spikes = np.empty(room)
-            records = {"trace": trace, "trace_room": rows, "spike_times": spikes, "spike_room": room}
+            records: dict[str, Any] = {"trace": trace, "trace_room": rows, "firing_room": room}
             outcome = self._solve(values, drive, np.ones(1), duration, tolerance, max_steps, **records)
             found = outcome.summaries[0]
             if found["status"] != summary.FINISHED:
                 raise DevsimError(self.failure(outcome, 0))
-            if found["spikes"] <= room:
+            assert outcome.firings
+            if (most := int(outcome.firings.counts.max(initial=0))) <= room:
                 break
-            room = int(found["spikes"])
+            room = most
         time, *columns = trace[: found["rows"]].T.copy()
         traces = dict(zip(names, columns, strict=False))
         ordered = {name: traces[name] for name in (self.model.input, *self._variables)}
         outputs = dict(zip(self._equations.outputs, columns[len(names) :], strict=True))
-        return Solution(outcome, time, ordered, outputs, spikes[: found["spikes"]].copy())
+        spikes = outcome.firings.latest(0, SPIKE, room)[1] if SPIKE in self.model.events else np.empty(0)
+        return Solution(outcome, time, ordered, outputs, spikes)
+
+    def at_rest(self, values: Mapping[str, Any], devices: int) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        """Let each device settle at zero drive. Return its states and unknowns, and whether they came to rest."""
+        states: dict[str, np.ndarray] = {}
+        resting = np.ones(devices, bool)
+        for seconds in _SETTLING:
+            limits = seconds, 1e-9, 20_000 + 200 * len(self._variables)
+            outcome = self._solve(values, constant(0.0), np.ones(devices), *limits, states, kept_cycles=0)
+            states, resting = outcome.last, resting & (outcome.summaries["status"] == summary.FINISHED)
+            if not resting.any():
+                break
+        return {name: states[name] for name in self._variables}, resting
 
     def failure(self, outcome: Outcome, index: int) -> str:
         """Say why a run did not finish, and what to do."""
@@ -156,10 +178,17 @@ class Solver:
         duration: float,
         tolerance: float,
         max_steps: int,
+        given_starts: Mapping[str, np.ndarray] | None = None,
         **options: Any,
     ) -> Outcome:
         devices, layout, steady_from = len(gains), self._equations.layout, drive.steady_from(duration)
         starts = dict(zip(self._variables, self._starts(values), strict=True)) | {ENERGY: 0.0}
+        resting = np.ones(devices, bool)
+        if self.model.resting:
+            given_starts, resting = solver_of(self.model.resting).at_rest(values, devices)
+        starts |= given_starts or {}
+        logged, room = self._equations.logged, options.pop("firing_room", 0)
+        firings = Firings(logged, np.zeros((devices, len(logged))), np.empty((devices, len(logged), room)))
         kept = options.get("kept_cycles", summary.KEPT_CYCLES)
         task: dict[str, Any] = {
             "devices": devices,
@@ -167,7 +196,8 @@ class Solver:
             "tolerance": tolerance,
             "max_steps": max_steps,
             "steady_from": steady_from or 0.0,
-            "counts_rises": steady_from is not None or SPIKE not in self.model.events,
+            "counts_rises": (steady_from is not None and not self.model.is_clocked)
+            or SPIKE not in self.model.events,
             "sine": drive.sine[0],
             "angular_frequency": drive.sine[1],
             "segment_count": len(drive.segments),
@@ -178,17 +208,22 @@ class Solver:
             "summaries": np.zeros(devices, _AS_FLOATS),
             "kept_cycles": kept,
             "latest_cycles": np.empty((kept, devices, len(summary.CYCLE))),
-            **dict.fromkeys(("stairs", "trace_room", "spike_room"), 0),
-            **dict.fromkeys(("levels", "counts", "trace", "spike_times"), _NOTHING),
+            "firing_room": room,
+            "firing_counts": firings.counts,
+            "firing_times": firings.ring,
+            **dict.fromkeys(("stairs", "trace_room"), 0),
+            **dict.fromkeys(("levels", "counts", "trace"), _NOTHING),
             **options,
         }
         self._machine.run(task)
         found = task["summaries"].astype(summary.SUMMARY)
+        found["status"][~resting], found["reached"][~resting] = summary.RESTLESS, 0.0
         last = {self.model.input: gains * drive.at(found["reached"])}
         last |= {
             name: column for name, column in zip(layout, task["states"].T, strict=True) if name != ENERGY
         }
-        return Outcome(found, last, found["total_energy"], task["latest_cycles"] if kept else None, tolerance)
+        cycles = task["latest_cycles"] if kept else None
+        return Outcome(found, last, found["total_energy"], cycles, tolerance, firings if room else None)
 
 
 def _some(texts: list[str]) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-FINISHED, CHATTER, RUNAWAY, TOO_LONG, DIVERGING, NO_SOLUTION, SWITCHING = range(7)
+FINISHED, CHATTER, RUNAWAY, TOO_LONG, DIVERGING, NO_SOLUTION, SWITCHING, RESTLESS = range(8)
 
 SUMMARY = np.dtype(
     [

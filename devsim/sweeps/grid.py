@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from devsim.analysis.simulate import read_tolerance
+from devsim.analysis.source import drive_of, on_source
 from devsim.config.field import Field
 from devsim.config.options import with_defaults
 from devsim.config.ranges import MAX_POINTS, read_values
+from devsim.physics.bench import bench_parameters
 from devsim.physics.profile import Profile
 from devsim.physics.spread import deviates, read_share, scattered
-from devsim.solver.drive import UNIT_DRIVE, Drive, read_drive
+from devsim.solver.drive import UNIT_DRIVE, Drive
 from devsim.sweeps.commands import sweep
 
 
@@ -67,16 +69,34 @@ class SweepGrid:
         return values
 
 
+def _with_varied_parts(profile: Profile, vary: Field) -> Profile:
+    """Put on a device's bench whatever is varied and not yet there."""
+    absent = {
+        name: replace(entry, value=float(read_values(entry, parameter.unit).max()))
+        for name, parameter in (
+            bench_parameters(profile.model.device) if profile.model.device else {}
+        ).items()
+        if (entry := vary.get(name)).value is not None and not profile.parameters.get(name)
+    }
+    return profile.changed(replace(vary, value=absent)) if absent else profile
+
+
 def read_grid(profile: Profile, settings: Field) -> SweepGrid:
-    model, given = profile.model, with_defaults(sweep, settings).get
+    given = with_defaults(sweep, settings).get
+    profile = on_source(
+        _with_varied_parts(profile, given("vary")), given("drive"), given("vary").get("drive")
+    )
+    model = profile.model
     duration = given("duration").quantity("s", positive=True)
     waveform, gain, level = UNIT_DRIVE, "drive", math.nan
     if "drive" in given("vary").mapping():
+        if not model.needs_drive:
+            raise given("vary").error("the circuit has no input. Vary a source by its name.")
         if given("drive").value is not None:
             raise given("drive").error("it is also varied. Keep one; to scale a waveform, vary drive_factor.")
-    elif given("drive").value is None:
+    elif given("drive").value is None and model.needs_drive:
         raise given("drive").error("it is missing. Give a drive, such as 5V, or vary it.")
-    elif (source := read_drive(given("drive"), model.input_unit, duration)).is_constant:
+    elif (source := drive_of(profile, given("drive"), duration)).is_constant:
         level = source.at(0)
     else:
         waveform, gain, level = source, "drive_factor", 1.0

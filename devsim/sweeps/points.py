@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from devsim.analysis.locking import MEMBER, firing_members, judge_members
 from devsim.analysis.oscillation_window import can_oscillate, has_window
 from devsim.analysis.regime import DOUBTS, FAILED, FIGURES, INVALID, OSCILLATING, judge
 from devsim.physics.model import Model
@@ -25,6 +26,12 @@ RESULT = np.dtype(
 )
 
 
+def result_of(grid: SweepGrid) -> np.dtype:
+    """Return RESULT; for a circuit, with a MEMBER for each device that can spike."""
+    members = len(firing_members(grid.profile.model)) if grid.backend == "cpu" else 0
+    return np.dtype([*RESULT.descr, ("members", MEMBER, (members,))]) if members else RESULT
+
+
 @functools.lru_cache(maxsize=64)
 def notes(model: Model) -> list[str]:
     failures = [f"Failed: {text}." for text in FAILURES.values()]
@@ -34,7 +41,7 @@ def notes(model: Model) -> list[str]:
 def solve_points(grid: SweepGrid, part: range, stop: np.ndarray | None = None) -> np.ndarray:
     """Return a RESULT for each point. Another thread ends the work early by setting `stop[0]`."""
     model, values = grid.profile.model, grid.values(np.arange(part.start, part.stop))
-    results = np.zeros(len(part), RESULT)
+    results = np.zeros(len(part), result_of(grid))
     broken = np.broadcast_to(model.first_broken(values), len(part))
     results["regime"], results["note"] = INVALID, len(DOUBTS) + len(FAILURES) + broken
     if (valid := broken < 0).any():
@@ -55,11 +62,14 @@ def _solve_valid(grid: SweepGrid, values: dict[str, Any], stop: np.ndarray | Non
     else:
         outcome = solver_of(model).many(values, grid.waveform, gains, grid.duration, grid.tolerance, stop)
     found = judge(model, values, outcome, grid.duration, grid.waveform.steady_from(grid.duration) is not None)
-    results, status = np.zeros(len(gains), RESULT), outcome.summaries["status"]
+    results, status = np.zeros(len(gains), result_of(grid)), outcome.summaries["status"]
     for name in (*FIGURES, "spike_count"):
         results[name] = found[name]
     results["regime"] = np.where(status, FAILED, found["regime"])
     results["note"] = np.where(status, len(DOUBTS) + status - 1, found["doubt"])
+    if results.dtype != RESULT:
+        steady_from = grid.waveform.steady_from(grid.duration) or 0.0
+        results["members"] = judge_members(model, values, outcome, grid.duration, steady_from)
     if seeks_window(grid):
         quiet = results["regime"] != OSCILLATING
         start = gains[quiet] * grid.waveform.peak
@@ -72,4 +82,4 @@ def _solve_valid(grid: SweepGrid, values: dict[str, Any], stop: np.ndarray | Non
 
 def seeks_window(grid: SweepGrid) -> bool:
     """Is each drawn device tried at other drives as well?"""
-    return bool(grid.samples) and has_window(grid.profile.model)
+    return bool(grid.samples) and has_window(grid.profile.model) and grid.profile.model.needs_drive

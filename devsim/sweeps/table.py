@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from devsim.analysis.locking import firing_members
 from devsim.analysis.regime import DOUBTS, FAILED, FIGURES, INVALID, OSCILLATING, REGIMES
 from devsim.errors import warn_once
 from devsim.sweeps import fixed_step
@@ -40,7 +41,11 @@ def tabulate(grid: SweepGrid, results: np.ndarray) -> pd.DataFrame:
         columns["can_oscillate"] = results["can_oscillate"]
     columns["note"] = pd.Categorical.from_codes(results["note"], notes(model)).remove_unused_categories()
     named = {name: f"result.{name}" if name in columns else name for name in _OF_PERIODS}
-    table = pd.DataFrame(columns | {column: results[name] for name, column in named.items()})
+    columns |= {column: results[name] for name, column in named.items()}
+    for name, found in _of_members(grid, results).items():
+        columns[column := f"result.{name}" if name in columns else name] = found
+        units |= {column: "Hz"} if name.endswith(".frequency") else {}
+    table = pd.DataFrame(columns)
     units |= {
         "frequency": "Hz",
         "amplitude": model.amplitude_unit,
@@ -52,6 +57,18 @@ def tabulate(grid: SweepGrid, results: np.ndarray) -> pd.DataFrame:
     for warning in table.attrs["summary"]["warnings"]:
         warn_once(warning, key=(warning, grid.profile, grid.duration))
     return table
+
+
+def _of_members(grid: SweepGrid, results: np.ndarray) -> dict[str, np.ndarray]:
+    """Return the frequency and the phase of each device in a circuit."""
+    names = firing_members(grid.profile.model) if results.dtype != RESULT else []
+    return {
+        f"{name}.{figure}": np.where(
+            results["regime"] < INVALID, results["members"][figure][:, column], np.nan
+        )
+        for column, name in enumerate(names)
+        for figure in ("frequency", "phase")
+    }
 
 
 def _summary(grid: SweepGrid, results: np.ndarray) -> dict[str, Any]:

@@ -7,7 +7,14 @@ import math
 from devsim.compiler.llvm.language import call
 from devsim.solver.kernel.looks import distance, keep_first_look, matters, slack
 from devsim.solver.kernel.point import enter_segment, set_input, set_weights, take_look
-from devsim.solver.kernel.records import note_point, note_rise, note_spike, note_voltage, pass_milestone
+from devsim.solver.kernel.records import (
+    note_firing,
+    note_point,
+    note_rise,
+    note_spike,
+    note_voltage,
+    pass_milestone,
+)
 from devsim.solver.kernel.run import AFTER, CROSSES, Run
 from devsim.solver.summary import CHATTER, NO_SOLUTION, SWITCHING
 
@@ -70,6 +77,7 @@ def _fire(run: Run, fired: float) -> None:
             if event == run.events - 1:
                 note_rise(run)
             else:
+                note_firing(run, event)
                 if event == run.spike:
                     note_spike(run)
                 run.event, run.fresh_event = fired, fired

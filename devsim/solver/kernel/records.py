@@ -103,9 +103,15 @@ def pass_milestone(run: Run) -> None:
             run.now[run.input + LEVEL], run.past[run.events - 1] = level, 1.0
 
 
+def note_firing(run: Run, event: int) -> None:
+    if run.firing_room > 0 and run.logs[event] >= 0:
+        log = run.device * run.logged + run.logs[event]
+        count = run.firing_counts[log]
+        place = count - run.firing_room * math.floor(count / run.firing_room)
+        run.firing_times[log * run.firing_room + place], run.firing_counts[log] = run.reached, count + 1.0
+
+
 def note_spike(run: Run) -> None:
-    if run.spikes < run.spike_room:
-        run.spike_times[run.spikes] = run.reached
     if run.stairs:
         run.counts[run.device * run.segment_count + run.segment] += 1.0
     run.spikes, run.now[run.input + LEVEL] = run.spikes + 1.0, math.inf

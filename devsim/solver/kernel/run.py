@@ -42,6 +42,8 @@ class Run:
     shown: int  # outputs
     events: int  # the last is the voltage's rise through the level
     spike: int
+    logged: int  # events whose times are kept
+    logs: Ints  # each event's place among those, or -1
     triggers: Ints
     sources: Ints
     target_starts: Ints  # the states that each event assigns, as compressed rows
@@ -74,12 +76,13 @@ class Run:
     summaries: Table
     kept_cycles: int
     latest_cycles: Table
+    firing_room: int
+    firing_counts: Table
+    firing_times: Table
 
     # For a single device.
     trace_room: int
     trace: Table
-    spike_room: int
-    spike_times: Table
 
     # Work space.
     now: Floats  # what the model's functions read
