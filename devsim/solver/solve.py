@@ -143,6 +143,40 @@ class Solver:
         spikes = outcome.firings.latest(0, SPIKE, room)[1] if SPIKE in self.model.events else np.empty(0)
         return Solution(outcome, time, ordered, outputs, spikes)
 
+    def stretch(
+        self,
+        values: Mapping[str, Any],
+        drive: Drive,
+        duration: float,
+        tolerance: float,
+        max_steps: int,
+        starts: Mapping[str, Any] | None = None,
+    ) -> Solution:
+        """Run one device on from `starts`, as far as it gets: a failure is left in the outcome.
+
+        The trace is never thinned, and has a row at the end of each of the drive's segments. No spike times are kept.
+        """
+        names = (self.model.input, *self._equations.layout)
+        rows = 8 * max_steps
+        while True:
+            trace = np.empty((rows, 1 + len(names) + len(self._equations.outputs)))
+            records: dict[str, Any] = {
+                "trace": trace,
+                "trace_room": rows,
+                "kept_cycles": 0,
+                "counts_rises": 0,
+            }
+            outcome = self._solve(
+                values, drive, np.ones(1), duration, tolerance, max_steps, starts, **records
+            )
+            if (stride := int(outcome.summaries["stride"][0])) == 1:
+                break
+            rows *= 2 * stride
+        time, *columns = trace[: outcome.summaries["rows"][0]].T.copy()
+        traces = {name: column for name, column in zip(names, columns, strict=False) if name != ENERGY}
+        outputs = dict(zip(self._equations.outputs, columns[len(names) :], strict=True))
+        return Solution(outcome, time, traces, outputs, _NOTHING)
+
     def at_rest(self, values: Mapping[str, Any], devices: int) -> tuple[dict[str, np.ndarray], np.ndarray]:
         """Let each device settle at zero drive. Return its states and unknowns, and whether they came to rest."""
         states: dict[str, np.ndarray] = {}
