@@ -200,3 +200,11 @@ def test_random_kinked_systems_against_scipy(seed):
     )  # fmt: skip
     result = devsim.simulate(device, "sine:0:1:1Hz", 3)
     np.testing.assert_allclose([last(result, name) for name in "abc"], truth.y[:, -1], atol=2e-7)
+
+
+@settings(max_examples=20)
+@given(power=st.floats(0.3, 3), drive=st.floats(1.1, 9))
+def test_an_event_that_clamps_a_state_to_its_own_level_fires_once(power, drive):
+    clamp = {"full": {"when": "u > 1", "then": "u = 1"}}
+    device = model(["du/dt = where(u < 1, (1 + x)**p, 0)"], "u", clamp, p=1).replace(p=power)
+    assert last(devsim.simulate(device, f"sine:{drive}:1:3", 2), "u") == 1

@@ -26,8 +26,9 @@ def _set_switches(run: Run) -> bool:
     changed, run.sliders = False, 0.0
     for switch in range(run.switches):
         margin, side, sliding = run.values[switch], run.side[switch], run.sliding[switch]
-        if not (matters(run, switch) and abs(margin - run.margin[switch]) <= run.band[switch]):
-            # It jumped, or nobody followed it.
+        clamped = margin == 0.0 and run.margin[switch] != 0.0 and sliding == 0.0
+        if clamped or not (matters(run, switch) and abs(margin - run.margin[switch]) <= run.band[switch]):
+            # It was set to the very level, it jumped, or nobody followed it.
             side, sliding = 1.0 if margin > 0.0 else -1.0 if margin < 0.0 else 0.0, 0.0
             run.offset[switch] = 0.0
         elif sliding > 0.0:
