@@ -73,7 +73,8 @@ def _rows(model: Model) -> list[tuple[list[str], str]]:
     shared: dict[str, list[str]] = {}
     for name in states[len(apart) :]:
         shared.setdefault(model.states[name].unit, []).append(name)
-    rows = [([model.input], model.input_unit), *(([name], model.states[name].unit) for name in apart)]
+    rows = [([model.input], model.input_unit)] * model.needs_drive
+    rows += [([name], model.states[name].unit) for name in apart]
     rows += [(names, unit) for unit, names in shared.items()]
     has_current = "current" in model.outputs and "current" not in (model.input, *states)
     return [*rows, (["current"], "A")] if has_current else rows

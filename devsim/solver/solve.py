@@ -182,7 +182,8 @@ class Solver:
         states: dict[str, np.ndarray] = {}
         resting = np.ones(devices, bool)
         for seconds in _SETTLING:
-            limits = seconds, 1e-9, 20_000 + 200 * len(self._variables)
+            # Only the end counts, not the way there, on which switching the supplies on may set off a burst.
+            limits = seconds, 1e-6, 100_000 + 200 * len(self._variables)
             outcome = self._solve(values, constant(0.0), np.ones(devices), *limits, states, kept_cycles=0)
             states, resting = outcome.last, resting & (outcome.summaries["status"] == summary.FINISHED)
             if not resting.any():
