@@ -58,7 +58,7 @@ def _profile(profile: Profile) -> str:
         "parameters:    # a bare number is SI; {value: 1.2 V, spread: 5 %} adds a device-to-device spread",
     ]
     for name, spec in model.parameters.items():
-        value = format_quantity(profile.parameters[name], spec.unit, 8)
+        value = format_quantity(profile.parameters[name], spec.unit, 15)
         value = (
             f"{{value: {value}, spread: {100 * profile.spread[name]:g} %}}"
             if name in profile.spread
