@@ -27,8 +27,8 @@ Tolerance = Annotated[float, Option("Relative error of each step.", unset=True)]
 @command
 def simulate(
     profile: Device,
-    drive: Annotated[Any, Option(DRIVES)] = None,
-    duration: Annotated[float | str | None, Option("Such as 1ms.", required=True)] = None,
+    drive: Annotated[Any, Option(DRIVES)],
+    duration: Annotated[float | str, Option("Such as 1ms.")],
     *,
     parameters: Parameters = None,
     noise: Annotated[float | str | None, Option("Standard deviation of noise on the drive.")] = None,
@@ -40,7 +40,7 @@ def simulate(
 
     It is integrated from rest, with adaptive steps and located events. `parameters` change the profile's.
     `drive` is a constant, a form such as "pulse:0V:5V:1us:10us", a CSV file, or (times, values).
-    For a device, its unit chooses a voltage or a current source. A circuit without an input needs none.
+    For a device, its unit chooses a voltage or a current source. A circuit without an input takes 0.
     `noise` is the standard deviation of Gaussian noise on the drive, drawn anew from `seed` every
     `noise_interval`. `tolerance` is each step's error, relative to the state.
     """

@@ -53,5 +53,5 @@ def drive_of(profile: Profile, given: Field, duration: float) -> Drive:
             raise given.error("it is missing. Give a drive, such as 5V.")
         return read_drive(given, profile.model.input_unit, duration)
     if given.value is not None and given.value not in (0, "0"):
-        raise given.error("the circuit has no input. Leave the drive out, or give the circuit an 'input'.")
+        raise given.error("the circuit has no input. Write 0 for the drive, or give the circuit an 'input'.")
     return constant(0.0)

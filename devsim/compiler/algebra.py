@@ -15,7 +15,6 @@ from devsim.physics.expression import (
     apply,
     in_order,
     rebuild,
-    substitute,
     symbol,
     symbols_in,
     where,
@@ -113,8 +112,11 @@ def relative_growth(z: Node) -> Node:
     return where(apply("lt", apply("abs", z), 0.1), series, (apply("exp", z) - 1) / z)
 
 
-def collect(root: Node, varying: Collection[str]) -> Node:
-    """Rewrite sums so that each term that depends on `varying` has one factor that does not."""
+def collect(root: Node, varying: Collection[str], most: float = math.inf) -> Node:
+    """Rewrite sums so that each term that depends on `varying` has one factor that does not.
+
+    A sum of over `most` terms counts as one from there on, so that a chain of sums does not grow into a dense matrix.
+    """
     moving = depending_on([root], varying)
     forms: dict[Node, _Terms] = {}
     for node in in_order([root]):
@@ -125,6 +127,8 @@ def collect(root: Node, varying: Collection[str]) -> Node:
             forms[node] = {node: ONE}
         else:
             forms[node] = _combine(node, args, moving) or {node.with_args(list(map(_total, args))): ONE}
+            if len(forms[node]) > most:
+                forms[node] = {_total(forms[node]): ONE}
     return _total(forms[root])
 
 
@@ -158,6 +162,7 @@ def hoist(roots: list[Node], names: dict[str, str], slots: dict[Node, int]) -> l
     """Rename the symbols in `names`, and turn whatever depends only on others into c0..., noted in `slots`."""
     moving = depending_on(roots, names)
     outermost = {*roots, *(arg for node in moving for arg in node.args)} - moving
+    variable = depending_on(roots, set(symbols_in(*roots)))
 
     def coefficient(expression: Node) -> Node:
         return symbol(f"c{slots.setdefault(expression, len(slots))}")
@@ -165,7 +170,7 @@ def hoist(roots: list[Node], names: dict[str, str], slots: dict[Node, int]) -> l
     def rule(node: Node, _: list[Node]) -> Node | None:
         if node in moving:
             return symbol(names[node.value]) if node.op == "symbol" else None
-        if node not in outermost or not symbols_in(node):
+        if node not in outermost or node not in variable:
             return None
         return apply("ne", coefficient(where(node, 1, 0)), 0) if node.op in CONDITIONS else coefficient(node)
 
@@ -179,17 +184,25 @@ def tabulate(root: Node, model: Model, varying: Collection[str]) -> Node:
     switched = depending_on([root], discrete) - moving
     outermost = {root, *(arg for node in moving for arg in node.args)} & switched
 
+    fixed = {arg for node in switched for arg in node.args} - switched  # a circuit's may be very deep
+
+    def in_mode(node: Node, mode: dict[str, Node]) -> Node:
+        new: dict[Node, Node] = {}
+        for each in in_order([node], fixed):
+            new[each] = each.with_args([new.get(a, a) for a in each.args]) if each.args else mode[each.value]
+        return new[node]
+
     def rule(node: Node, _: list[Node]) -> Node | None:
         if node not in outermost or not node.args or node.op in CONDITIONS:
             return None
-        names = [name for name in symbols_in(node) if name in model.states]
+        names = [each.value for each in in_order([node], fixed) if each.op == "symbol"]
         if math.prod(len(model.states[name].values) or 1 for name in names) > 16:
             return None
         *modes, last = model.modes(names)
-        table = substitute(node, last)
+        table = in_mode(node, last)
         for mode in modes:
             matches = (apply("eq", Node("symbol", value=name), value) for name, value in mode.items())
-            table = where(functools.reduce(Node.__and__, matches, TRUE), substitute(node, mode), table)
+            table = where(functools.reduce(Node.__and__, matches, TRUE), in_mode(node, mode), table)
         return table
 
     return rebuild([root], rule)[0]

@@ -18,7 +18,6 @@ from devsim.physics.expression import (
     TRUE,
     Node,
     apply,
-    evaluate,
     evaluator,
     number,
     substitute,
@@ -229,8 +228,9 @@ class Model:
 
     def check_requirements(self, values: Mapping[str, Any]) -> None:
         """Refuse parameter values (in SI; arrays broadcast) that break a `require:` line or a delay."""
-        for requirement in self._demands:
-            holds = np.asarray(evaluate(inlined := self.inline(requirement), values))
+        demands = [self.inline(requirement) for requirement in self._demands]
+        results = map(np.asarray, evaluator(demands)(values))
+        for requirement, inlined, holds in zip(self._demands, demands, results, strict=True):
             if not holds.all():
                 first = int(np.argmin(holds))
                 given = {

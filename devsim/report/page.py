@@ -21,7 +21,7 @@ from devsim.physics.profile import Profile, load_profile
 from devsim.report import style, training_figures
 from devsim.report.equations import equation_lines
 from devsim.report.variation_figures import shown, variation_figures
-from devsim.report.waveforms import drawn_columns, waveforms
+from devsim.report.waveforms import drawn_columns, spike_raster, waveforms
 from devsim.runs.folder import RunFolder
 
 _Content = tuple[dict[str, Figure], dict[str, Any]]  # the figures, and the values for the template
@@ -70,7 +70,10 @@ def _simulation(folder: RunFolder, record: dict[str, Any], profile: Profile) -> 
     frequency = record["results"]["frequency"]
     period = record["results"].get("period") or (1 / frequency if frequency else None)
     trace = folder.read_columns("trace.csv", drawn_columns(profile.model))
-    return {"waveforms": waveforms(trace, profile.model, period)}, {}
+    figures = {"waveforms": waveforms(trace, profile.model, period)}
+    if len(devices := list(record["results"].get("devices", ()))) > 2:
+        figures["spikes"] = spike_raster(folder.read_columns("device_spikes.csv", devices), trace["time"][-1])
+    return figures, {}
 
 
 def _sweep(folder: RunFolder, record: dict[str, Any], profile: Profile) -> _Content:

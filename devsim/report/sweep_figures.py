@@ -38,6 +38,8 @@ def sweep_figures(table: pd.DataFrame, results: dict[str, Any]) -> tuple[dict[st
     going = table.regime == "oscillating"
     table = table.assign(share=going.astype(float), **{name: table[name].where(going) for name in _FIGURES})
     figures, sampled = {}, "sample" in table
+    if axes and "members" in results:
+        figures["locking"] = _locking(table, axes[:2], results["members"], units)
     if len(axes) >= 2:
         figures["maps"] = _maps(table, axes[0], axes[1], units, sampled)
     if axes:
@@ -98,6 +100,52 @@ def _maps(table: pd.DataFrame, x: str, y: str, units: dict[str, str], sampled: b
     left.set_title("Devices that oscillate" if sampled else "Regime")
     right.set_title("Median frequency" if sampled else "Frequency")
     _scale(left, "y", y, ys, units[y])
+    return figure
+
+
+def _locking(table: pd.DataFrame, axes: list[str], members: list[str], units: dict[str, str]) -> Figure:
+    """Draw the second device's phase where all are locked, and how far the frequencies lie apart."""
+    phases, frequencies = (
+        table[
+            [
+                column if (column := f"result.{name}.{figure}") in table else f"{name}.{figure}"
+                for name in members
+            ]
+        ]
+        for figure in ("phase", "frequency")
+    )
+    locked, sampled = phases.notna().all(axis=1), "sample" in table
+    apart = (1 - frequencies.min(axis=1) / frequencies.max(axis=1)).where(frequencies.min(axis=1) > 0)
+    shown = pd.DataFrame(
+        {"left": locked if sampled else phases.iloc[:, 1].where(locked), "right": apart}, dtype=float
+    )
+    cells = shown.groupby([table[name] for name in axes[::-1]]).mean()
+    titles = "Share that locks" if sampled else f"Phase of {members[1]} where locked", "Frequencies apart"
+    figure, plots = panels(2, height=4 if len(axes) > 1 else 3, sharex=True, sharey=len(axes) > 1)
+    xs, ys = np.unique(table[axes[0]]), np.unique(table[axes[-1]])
+    for ax, side, title in zip(plots, cells, titles, strict=True):
+        _scale(ax, "x", axes[0], xs, units[axes[0]])
+        ax.set_title(title)
+        is_phase, top = side == "left" and not sampled, 1 if side == "left" else None
+        if len(axes) > 1:
+            colours = {
+                "cmap": "twilight_shifted" if is_phase else "Blues" if side == "left" else "magma",
+                "vmax": top,
+            }
+            values = cells[side].unstack()
+            image = ax.pcolormesh(
+                _edges(xs), _edges(ys), values, vmin=0, rasterized=values.size > 900, **colours
+            )
+            scale = figure.colorbar(image, ax=ax).ax.yaxis
+        else:
+            kept = thinned(xs, cells[side].to_numpy())
+            ax.plot(xs[kept], cells[side].iloc[kept], ".")
+            ax.set_ylim(*(-0.03, 1.03) if top else (None, None))
+            scale = ax.yaxis
+        scale.set_label_text("cycles") if is_phase else scale.set_major_formatter(PercentFormatter(1))
+    if len(axes) > 1:
+        _scale(plots[0], "y", axes[1], ys, units[axes[1]])
+        plots[0].set_facecolor("white" if sampled else "#bfe3d0")
     return figure
 
 

@@ -63,7 +63,7 @@ def _work_space(equations: Equations) -> dict[str, int]:
         "now": shape["input"] + 3 + 2 * switches + shape["coefficients"],
         "out": max(map(len, equations.functions.values())),
         **dict.fromkeys(("y", "solved"), shape["size"]),
-        **dict.fromkeys(("scale", "terms", "spare"), n),
+        **dict.fromkeys(("scale", "terms", "kin_size", "noise", "spare"), n),
         "k": 7 * n,
         "dense": 5 * n,
         "ranges": 4 * n,

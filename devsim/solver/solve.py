@@ -15,9 +15,10 @@ from devsim.physics.expression import evaluator
 from devsim.physics.model import SPIKE, Model
 from devsim.solver import summary
 from devsim.solver.drive import Drive, constant
-from devsim.solver.equations import ENERGY, equations_of
+from devsim.solver.equations import equations_of
 from devsim.solver.firings import KEPT_FIRINGS, Firings
 from devsim.solver.machine import Machine
+from devsim.solver.system import ENERGY
 
 MAX_STEPS = 30_000_000
 MAX_ROWS = 1 << 19

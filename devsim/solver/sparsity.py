@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import heapq
+import itertools
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
 
@@ -14,7 +16,7 @@ def elimination_order(pattern: Mapping[str, Collection[str]]) -> list[str]:
             neighbours[other].add(name)
     order: list[str] = []
     while neighbours:
-        order.append(name := min(neighbours, key=lambda each: len(neighbours[each] - {each})))
+        order.append(name := min(neighbours, key=lambda each: len(neighbours[each])))
         others = neighbours.pop(name) - {name}
         for other in others:
             neighbours[other] = (neighbours[other] | others) - {name}
@@ -41,9 +43,14 @@ def compressed(rows: Sequence[Sequence[int]]) -> dict[str, list[int]]:
     """Return the tables with which `kernel.linear` walks the entries."""
     entries = {(row, column): 0 for row, columns in enumerate(rows) for column in columns}
     places = {entry: place for place, entry in enumerate(entries)}
+    by_column = sorted(places, key=lambda entry: entry[1])
+    counts = Counter(column for _, column in places)
     return {
         "row_starts": [*(places[row, columns[0]] for row, columns in enumerate(rows)), len(places)],
         "columns": [column for _, column in places],
         "diagonals": [places[row, row] for row in range(len(rows))],
         "mirrors": [places.get((column, row), -1) for row, column in places],
+        "column_starts": [0, *itertools.accumulate(counts[column] for column in range(len(rows)))],
+        "column_entries": [places[entry] for entry in by_column],
+        "column_rows": [row for row, _ in by_column],
     }

@@ -84,6 +84,9 @@ def _summary(grid: SweepGrid, results: np.ndarray) -> dict[str, Any]:
     ]
     if (frequency := results["frequency"][regime == OSCILLATING]).size:
         summary["frequency"] = {"min": frequency.min().item(), "max": frequency.max().item()}
+    if results.dtype != RESULT and len(names := firing_members(grid.profile.model)) > 1:
+        locked = np.isfinite(results["members"]["phase"]).all(1) & (regime < INVALID)
+        summary |= {"members": names, "locked": int(locked.sum())}
     if grid.samples:
         # A device stays the same one at every drive.
         drives = tuple(i for i, name in enumerate(grid.axes) if name == grid.gain)

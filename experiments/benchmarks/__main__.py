@@ -11,7 +11,7 @@ from devsim.errors import DevsimWarning
 from devsim.runs.folder import versions
 from experiments.benchmarks.measure import print_table
 
-PARTS = ("speed", "memory", "gradients", "sweeps", "compiling", "reading")
+PARTS = ("speed", "memory", "gradients", "sweeps", "circuits", "compiling", "reading")
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(PARTS):

@@ -42,6 +42,12 @@ def test_a_state_that_follows_the_drive_at_once_is_right_between_steps():
     np.testing.assert_allclose(traces["u"], np.sin(2 * np.pi * traces["time"]) ** 3, atol=1e-7)
 
 
+def test_a_state_that_symmetry_holds_at_zero_does_not_set_the_step():
+    equations = ["da/dt = x - a", "db/dt = -x / 3 - b", "du/dt = a + 3 * b - u"]
+    traces = devsim.simulate(model(equations, "a b u"), "sine:0:1:1Hz", 10).traces
+    assert np.abs(traces["u"]).max() < 1e-14 and len(traces["time"]) < 50_000
+
+
 def test_a_chain_of_200_states():
     names = [f"y{i}" for i in range(200)]
     device = model(

@@ -124,6 +124,10 @@ def settle(run: Run) -> None:
         run.y[i] = run.now[i] if i < run.size - run.unknowns or not run.unsolved else run.y[i]
     keep_first_look(run)
     if fired or flipped:
+        # Right at a switch, slopes may be infinite.
+        run.since_jacobian = min(run.since_jacobian, 0.0)
+        for i in range(run.moving):
+            run.noise[i] = 0.0
         if run.immediate or run.reached - run.quiet_since <= 1e-9 * run.duration:
             run.burst += 1.0
         else:

@@ -6,7 +6,7 @@ import math
 
 from devsim.compiler.llvm.language import lane, reset
 from devsim.solver.kernel.events import settle
-from devsim.solver.kernel.linear import rounding_error, take_jacobian
+from devsim.solver.kernel.linear import fastest_rate, note_rounding, take_jacobian
 from devsim.solver.kernel.looks import (
     LOOKS,
     first_due,
@@ -33,7 +33,7 @@ from devsim.solver.summary import FINISHED, NO_SOLUTION, RUNAWAY, SUMMARY, TOO_L
 _FLOOR = 1e-4  # a state is controlled relative to itself, down to this share of the largest it has been
 _NOTHING = 1e-80  # in SI; below it, the far end of a chain that starts at 0 would set the step
 _TINY = 1e-12  # share of the duration: a step this short is spared the tests that have no scale
-_STIFF_SIGNS = 6
+_STEPS_PER_JACOBIAN = 32  # of explicit steps, which need it only to know their stiffness and their rounding
 _SUMMARY_NAMES = SUMMARY.names or ()
 _SUMMARY_WIDTH = len(_SUMMARY_NAMES)
 
@@ -64,6 +64,8 @@ def _start(run: Run, device: float) -> None:
         run.now[run.input + WEIGHTS + 2 * run.switches + i] = run.constants[first + 1.0 + i]
     for i in range(run.size):
         run.now[i] = run.y[i] = run.states[device * run.size + i]
+    for i in range(run.moving):
+        run.noise[i] = 0.0
     for switch in range(run.switches):
         run.side[switch] = run.sliding[switch] = run.offset[switch] = run.band[switch] = 0.0
         run.tested[3 * run.events + switch] = 0.0
@@ -106,29 +108,36 @@ def _advance(run: Run) -> None:
         _accept(run, stop)
     else:
         recall_unknowns(run)
+        for i in range(run.moving):
+            run.noise[i] *= suited / run.span
     # A step too short for the clock still moves the states, as a switching far faster than the run needs.
     run.stalled = run.stalled + (1e3 if run.unsolved else 1.0) if run.span < 1e-13 * run.reached else 0.0
     if run.h < 1e-30 * run.duration or run.stalled > 1e5:
         run.status = NO_SOLUTION if run.unsolved or run.stalled > run.steps else RUNAWAY
-    run.stiff = run.stiff_signs >= _STIFF_SIGNS
 
 
 def _attempt(run: Run) -> float:
     """Take a step and look through it. Return its error over what is allowed."""
     n, tiny = run.moving, run.span <= _TINY * run.duration
-    run.y[n - 1], sloped = 0.0, run.stiff or run.span <= 100.0 * _TINY * run.duration
-    if sloped:
+    run.y[n - 1], run.since_jacobian = 0.0, run.since_jacobian + 1.0
+    if run.stiff or run.span <= 100.0 * _TINY * run.duration or run.since_jacobian > _STEPS_PER_JACOBIAN:
         take_jacobian(run)
+        note_rounding(run)
+        run.stiff = run.span * fastest_rate(run) > (0.7 if run.stiff else 2.0)
+        run.since_jacobian = (
+            0.0 if run.exact_slopes else -1.0 * n
+        )  # differences cost a step for every few states
     for i in range(n):
         size = max(run.turnover, run.last_turnover, run.span * run.terms[i])
         if i < n - 1:
             size = max(_FLOOR * max(-run.ranges[i], run.ranges[n + i]), abs(run.y[i]))
+            if run.exact_slopes == 0 and run.stiff:  # differences leak the errors of its kin into it
+                size = max(size, run.kin_size[run.kin[i]])
             if run.sliders > 0.0:  # what is left of a rate that is balanced to 0 is rounding
                 size = max(size, 1e-14 / run.tolerance * run.span * run.terms[i])
         size = math.inf if size == 0.0 and tiny else size
-        if sloped:  # a state that has only just left 0 cannot be had to a share of itself
-            size = max(size, rounding_error(run, i) / run.tolerance)
-        run.scale[i] = max(size, _NOTHING)
+        # A state that has only just left 0, or that symmetry holds there, cannot be had to a share of itself.
+        run.scale[i] = max(size, run.noise[i], _NOTHING)
     error = 0.0
     if run.stiff:
         error = stiff_step(run) / run.tolerance

@@ -15,43 +15,59 @@ def take_jacobian(run: Run) -> None:
         run.now[i] = run.y[i]
     set_input(run, run.reached)
     complete(run)
-    call(run.jacobian, run.now, run.out)
-    for entry in range(run.row_starts[run.moving] + run.moving):
-        # An infinite slope, as a root has at 0, would make the step 0 and its error too.
-        run.slopes[entry] = run.out[entry] if math.isfinite(run.out[entry]) else 0.0
-    if run.sliders > 0.0:
+    entries = run.row_starts[run.moving] + run.moving
+    if run.exact_slopes:
+        call(run.jacobian, run.now, run.out)
+        for entry in range(entries):
+            run.slopes[entry] = run.out[entry]
+    # While a switch slides its weights move with the states, which the model's own Jacobian leaves out.
+    if run.sliders > 0.0 or run.exact_slopes == 0:
         _take_differences(run)
+    for entry in range(entries):
+        # An infinite slope, as a root has at 0, would make the step 0 and its error too.
+        run.slopes[entry] = run.slopes[entry] if math.isfinite(run.slopes[entry]) else 0.0
 
 
 def _take_differences(run: Run) -> None:
-    """While a switch slides its weights move with the states, which the model's own Jacobian leaves out."""
-    n = run.moving
+    n, nudge = run.moving, 0.0
+    # A state near 0 is nudged by the size of its kin, or the change would be lost in their rounding.
+    for i in range(n):
+        run.kin_size[i] = 0.0
+    for i in range(n - 1):
+        largest = max(-run.ranges[i], run.ranges[n + i])
+        run.kin_size[run.kin[i]] = max(run.kin_size[run.kin[i]], 1e-2 * largest)
     for column in range(n):
         place = column
-        size = max(abs(run.y[column]), 1e-4 * max(-run.ranges[column], run.ranges[n + column]))
+        size = max(abs(run.y[column]), run.kin_size[run.kin[column]])
         if column == n - 1:  # nothing depends on the energy, so the input takes its turn
             place, size = run.input, abs(run.now[run.input])
         kept, nudge = run.now[place], 1e-7 * size if size > 0.0 else 1e-12
         run.now[place] = kept + nudge
         take_rates(run, 1)
         run.now[place] = kept
-        for row in range(n):
-            slope = (run.k[n + row] - run.k[row]) / nudge
-            if column == n - 1:
-                run.slopes[run.row_starts[n] + row] = slope
-            else:
-                for entry in range(run.row_starts[row], run.row_starts[row + 1]):
-                    if run.columns[entry] == column:
-                        run.slopes[entry] = slope
+        for i in range(run.column_starts[column], run.column_starts[column + 1]):
+            row = run.column_rows[i]
+            run.slopes[run.column_entries[i]] = (
+                (run.k[n + row] - run.k[row]) / nudge if column < n - 1 else 0.0
+            )
+    for row in range(n):
+        run.slopes[run.row_starts[n] + row] = (run.k[n + row] - run.k[row]) / nudge
 
 
-def rounding_error(run: Run, row: int) -> float:
-    """Return how far the rounding of the states, the input and the clock may move a state in this step."""
+def note_rounding(run: Run) -> None:
+    """Work out how far the rounding of the states, the input and the clock may move each state in this step."""
     reach = abs(run.now[run.input]) + abs(input_slope(run, run.reached)) * run.reached
-    total = abs(run.slopes[run.row_starts[run.moving] + row]) * reach
-    for entry in range(run.row_starts[row], run.row_starts[row + 1]):
-        total += abs(run.slopes[entry] * run.y[run.columns[entry]])
-    return 2e-16 * total * min(run.span, 1.0 / abs(run.slopes[run.diagonals[row]]))
+    for row in range(run.moving):
+        total = abs(run.slopes[run.row_starts[run.moving] + row]) * reach
+        for entry in range(run.row_starts[row], run.row_starts[row + 1]):
+            total += abs(run.slopes[entry] * run.y[run.columns[entry]])
+        run.spare[row] = min(run.span, 1.0 / abs(run.slopes[run.diagonals[row]]))
+        run.noise[row] = 2e-15 / run.tolerance * total * run.spare[row]
+    for _ in range(2):  # a state that follows another takes on its errors
+        for row in range(run.moving):
+            for entry in range(run.row_starts[row], run.row_starts[row + 1]):
+                share = min(abs(run.slopes[entry]) * run.spare[row], 1.0)
+                run.noise[row] = max(run.noise[row], share * run.noise[run.columns[entry]])
 
 
 def fastest_rate(run: Run) -> float:

@@ -52,6 +52,11 @@ class Run:
     columns: Ints
     diagonals: Ints
     mirrors: Ints  # the entry across the diagonal, or -1
+    column_starts: Ints  # the same entries, as compressed columns
+    column_entries: Ints
+    column_rows: Ints
+    kin: Ints  # for each integrated state, the first of its unit
+    exact_slopes: int  # whether the model gives its Jacobian
 
     # The task.
     devices: int
@@ -93,6 +98,8 @@ class Run:
     dense: Floats  # [5, moving] the step's interpolant
     scale: Floats  # [moving] what an error is relative to
     terms: Floats  # [moving] the size of a rate's terms
+    noise: Floats  # [moving] its rounding error in a step, over the tolerance
+    kin_size: Floats  # [moving] a hundredth of the largest state of each unit
     spare: Floats  # [moving]
     ranges: Floats  # [4, moving] lowest and highest, ever and lately
     slopes: Floats  # the Jacobian's entries, then its column for the input
@@ -155,7 +162,7 @@ class Run:
     unsolved: bool = False  # Newton's method failed since this was cleared
     stood_in: bool = False  # a live twin was needed since this was cleared
     stiff: bool = False
-    stiff_signs: float = 0.0
+    since_jacobian: float = 0.0
     sliders: float = 0.0
     fresh_event: float = -1.0  # no step has been taken since it
     immediate: bool = False  # the switch that ended the step was at its edge from the start

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from devsim.solver.kernel.linear import back_substitute, factorise, fastest_rate
+from devsim.solver.kernel.linear import back_substitute, factorise
 from devsim.solver.kernel.point import input_slope, move_to, set_input, take_rates
 from devsim.solver.kernel.run import Run
 
@@ -66,12 +66,10 @@ def explicit_step(run: Run) -> float:
     n, h, k, dense = run.moving, run.span, run.k, run.dense
     for stage in range(1, 7):
         for i in range(n):
-            if stage == 6:
-                run.spare[i] = run.now[i]
             run.now[i] = run.y[i] + h * _combined(run, _WEIGHTS, stage, i)
         set_input(run, run.reached + _NODES[stage] * h)
         take_rates(run, stage)
-    worst, apart, pulled = 0.0, 0.0, 0.0
+    worst = 0.0
     for i in range(n):
         error, bulge, end = 0.0, 0.0, run.now[i]
         for j in (0, 2, 3, 4, 5, 6):
@@ -81,20 +79,13 @@ def explicit_step(run: Run) -> float:
         bend = h * k[i] - rise
         dense[i], dense[n + i], dense[2 * n + i] = run.y[i], rise, bend
         dense[3 * n + i], dense[4 * n + i] = rise - h * k[6 * n + i] - bend, h * bulge
-        weight = 1.0 / max(run.scale[i], abs(end))
-        worst = max(worst, abs(h * error) * weight if math.isfinite(error + end) else math.inf)
-        if i < n - 1:
-            apart = max(apart, abs(end - run.spare[i]) * weight)
-            pulled = max(pulled, abs(k[6 * n + i] - k[5 * n + i]) * weight)
-    # The last two stages share their time, so they show the fastest rate at no cost.
-    run.stiff_signs = run.stiff_signs + 1.0 if h * pulled > 2.0 * apart else max(run.stiff_signs - 0.25, 0.0)
+        worst = max(worst, _relative(h * error, end, run.scale[i]))
     return worst
 
 
 def stiff_step(run: Run) -> float:
     """It needs the Jacobian. It keeps the first stage, and has its own six after it."""
     n, h, k, dense = run.moving, run.span, run.k, run.dense
-    run.stiff_signs = 0.0 if h * fastest_rate(run) < 0.7 else run.stiff_signs
     factorise(run, 1.0 / (_GAMMA * h))
     pace = h * input_slope(run, run.reached)
     for stage in range(6):
