@@ -74,7 +74,7 @@ class Ring:
         return spikes
 
     def with_ngspice(self, tolerance):
-        """Return its own count of seconds, and the spike times. The control is amplified so that it locates switchings."""
+        """Return its own count of seconds, and the spike times. Its controls are amplified to locate switchings."""
         lines = ["ring", f"V top 0 {SUPPLY}"]
         for k, (threshold, start) in enumerate(zip(self.thresholds, self.starts, strict=True)):
             middle, half = (threshold + SWITCH["V_hold"]) / 2, (threshold - SWITCH["V_hold"]) / 2
@@ -110,7 +110,7 @@ class Ring:
             spikes.append(
                 [times[a + np.argmax(v[a : b + 1])] for a, b in zip([0, *falls + 1], falls, strict=False)]
             )
-        return float(re.search(r"Transient time\s*=\s*(\S+)", done.stdout)[1]), spikes
+        return float(re.search(r"Transient (?:analysis )?time\s*=\s*(\S+)", done.stdout)[1]), spikes
 
 
 def error(spikes, truth):
@@ -154,20 +154,13 @@ def run():
     found = {name: compare(ring) for name, ring in rings.items()}
     header = ("", "devsim, seconds", "tolerance", "error", "ngspice, seconds", "reltol", "error")
     print_table(header, [(name, *each[0]) for name, each in found.items()])
-    large = Ring(200, 20e-12, 2e-5)
-    profile, began = large.profile(), time.perf_counter()
-    spikes = devsim.simulate(
-        profile, SUPPLY, large.duration, tolerance=float(found["ring of 50"][0][1])
-    ).devices
-    print(f"\nThe ring of 200 first answers in {time.perf_counter() - began:.1f} s")
-    seconds = interleaved(
-        {
-            "": lambda: devsim.simulate(
-                profile, SUPPLY, large.duration, tolerance=float(found["ring of 50"][0][1])
-            )
-        },
-        1,
-    )[""]
+    large, tolerance = Ring(200, 20e-12, 1e-4), float(found["ring of 50"][0][1])
+    began = time.perf_counter()
+    devsim.simulate(profile := large.profile(), SUPPLY, 1e-9)
+    compiled = time.perf_counter()
+    spikes = devsim.simulate(profile, SUPPLY, large.duration, tolerance=tolerance).devices
+    seconds = time.perf_counter() - compiled
+    print(f"\nA ring of 200 compiles in {compiled - began:.1f} s, and runs in {seconds:.2g} s")
     cost = seconds / sum(each["spike_count"] for each in spikes.values()) / large.size
     return [
         *(Target(f"{name}: times ngspice", each[1], 10) for name, each in found.items()),
