@@ -39,3 +39,6 @@ parameters:
   b: 80.5 pA
   V_r: -70.6 mV
   V_cut: -40.4 mV
+dt: 2 ms
+substeps: 8
+input_scale: 5 nA

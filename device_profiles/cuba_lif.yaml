@@ -36,3 +36,6 @@ parameters:
   v_leak: -60 mV
   v_th: -50 mV
   v_reset: -60 mV
+dt: 2 ms
+substeps: 4
+input_scale: 1 nA

@@ -25,7 +25,7 @@ model:
     h: {unit: 1, start: 0.07 / (0.07 + sigmoid(-3))}
     n: {unit: 1, start: 1 / (1 + 1.25 * exprel(1))}
   equations:
-    - u = v / mV
+    - u = max(v / mV, -200)  # the gates are fully open or shut by then, and their rates would overflow
     - pace = 3^((T - T_ref) / T_triple) / ms
     - dv/dt = (J - g_Na * m^3 * h * (v - E_Na) - g_K * n^4 * (v - E_K) - g_L * (v - E_L)) / C
     - dm/dt = pace * ((1 - m) / exprel(-(u + 40) / 10) - m * 4 * exp(-(u + 65) / 18))
@@ -43,3 +43,6 @@ parameters:
   E_K: -77 mV
   E_L: -54.3 mV
   T: 279.45 K
+dt: 1 ms
+substeps: 48
+input_scale: 1 A/m^2

@@ -19,9 +19,18 @@ model:
     v: {unit: 1, start: v_start}
     u: {unit: 1, start: b * v_start}
   equations:
-    - dv/dt = (0.04 * v^2 + 5 * v + 140 - u + I) / ms
+    # The floor acts only where v would sink below -280, and a fixed step diverge.
+    - dv/dt = (0.04 * v^2 + 5 * v + 140 + max(I - u, -2000)) / ms
     - du/dt = a * (b * v - u) / ms
+    # The spike is at v = v_peak, but is stated in a phase, which rises with v and keeps an even pace through the upswing.
+    # A surrogate on v itself gives gradients that the upswing multiplies, and the neuron does not train.
+    - phase = atan((v + 62.5) / 15) + v / 1000
+    - peak_phase = atan((v_peak + 62.5) / 15) + v_peak / 1000
   events:
-    spike: {when: v >= v_peak, then: [v = c, u = u + d]}
+    spike: {when: phase >= peak_phase, then: [v = c, u = u + d]}
   outputs: {voltage: v * mV}
 parameters: {a: 0.02, b: 0.2, c: -65, d: 8}
+dt: 1 ms
+integrator: euler
+substeps: 10
+input_scale: 150
