@@ -41,4 +41,4 @@ parameters:
   V_cut: -40.4 mV
 dt: 2 ms
 substeps: 8
-input_scale: 5 nA
+input_scale: 10 nA

@@ -27,12 +27,14 @@ model:
   equations:
     - u = max(v / mV, -200)  # the gates are fully open or shut by then, and their rates would overflow
     - pace = 3^((T - T_ref) / T_triple) / ms
-    - dv/dt = (J - g_Na * m^3 * h * (v - E_Na) - g_K * n^4 * (v - E_K) - g_L * (v - E_L)) / C
+    - charging = J - g_Na * m^3 * h * (v - E_Na) - g_K * n^4 * (v - E_K) - g_L * (v - E_L)
+    - dv/dt = charging / C
     - dm/dt = pace * ((1 - m) / exprel(-(u + 40) / 10) - m * 4 * exp(-(u + 65) / 18))
     - dh/dt = pace * ((1 - h) * 0.07 * exp(-(u + 65) / 20) - h * sigmoid((u + 35) / 10))
     - dn/dt = pace * ((1 - n) * 0.1 / exprel(-(u + 55) / 10) - n * 0.125 * exp(-(u + 65) / 80))
   events:
-    spike: {crosses: v > V_spike}
+    # Every upward crossing is charging. The gate keeps the surrogate off the downstroke, which would cancel the upstroke.
+    spike: {crosses: v > V_spike, while: charging > 0}
   outputs: {voltage: v}
 parameters:
   C: 0.01 F/m^2
@@ -43,6 +45,6 @@ parameters:
   E_K: -77 mV
   E_L: -54.3 mV
   T: 279.45 K
-dt: 1 ms
-substeps: 48
-input_scale: 1 A/m^2
+dt: 2 ms
+substeps: 96
+input_scale: 0.6 A/m^2
