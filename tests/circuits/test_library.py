@@ -71,7 +71,7 @@ def test_the_experiments_run(cli, name, device, frequency):
 
 def test_the_map_locks_a_detuned_pair_only_if_the_coupling_is_strong(cli):
     code, out, err = cli(
-        "run", "locking_map", "--vary", "R_2=55k", "--vary", "C_c=2p,100p", "--set", "table=csv", "--json"
+        "run", "locking_map", "--vary", "R_2=48k", "--vary", "C_c=2p,100p", "--set", "table=csv", "--json"
     )
     assert code == 0, err
     weak, strong = np.genfromtxt(json.loads(out)["table"], delimiter=",", names=True, deletechars="")[

@@ -143,7 +143,7 @@ def thermal_pair(first, second, duration):
         "X.S_th": (1 - 4 * share) * conductance,
     }
     circuit = {"circuit": written, "parameters": values}
-    return devsim.simulate(circuit, duration=duration).device_spike_times.values()
+    return devsim.simulate(circuit, None, duration).device_spike_times.values()
 
 
 def test_heat_locks_two_films():
@@ -158,7 +158,7 @@ def test_a_film_fires_on_every_second_spike_of_its_neighbour():
 
 
 def test_a_wave_crosses_the_lattice():
-    spikes = devsim.simulate("thermal_lattice", duration=9e-6).device_spike_times
+    spikes = devsim.simulate("thermal_lattice", None, 9e-6).device_spike_times
     expected = [2.471313, 6.057403, 6.780381, 6.057403, 6.482256, 7.129408, 6.780381, 7.129408, 7.677455]
     assert [1e6 * times[0] for times in spikes.values()] == approx(expected, rel=0.005)
 
