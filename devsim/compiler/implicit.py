@@ -219,6 +219,8 @@ def size_of_terms(root: Node, through_functions: bool = False) -> Node:
             sizes[node] = sum(args, ZERO)
         elif node.op in ("mul", "div"):
             sizes[node] = args[0] * args[1] if node.op == "mul" else args[0] / _abs(node.args[1])
+        elif node.op in ("min", "max"):
+            sizes[node] = where(apply("le" if node.op == "min" else "ge", *node.args), *args)
         elif through_functions and (slope := _slope(node)):
             # Both are bounded, or any residual would pass for rounding at sqrt(0) or at sin(1e9).
             sizes[node] = _abs(node) + _at_most(_abs(slope), _abs(node) + 1) * _at_most(args[0], 1e3)
