@@ -4,6 +4,7 @@ from . import data as data
 from . import encode as encode
 from . import ops as ops
 from . import surrogate as surrogate
+from .analysis.commands import iv as iv
 from .analysis.commands import simulate as simulate
 from .errors import DevsimError as DevsimError
 from .errors import DevsimWarning as DevsimWarning

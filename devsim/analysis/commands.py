@@ -1,4 +1,4 @@
-"""`simulate`: the one definition of its arguments, flags and YAML keys.
+"""`simulate` and `iv`: the one definition of their arguments, flags and YAML keys.
 
 Machinery is imported in the call, so that `devsim --help` answers at once.
 """
@@ -10,6 +10,8 @@ from devsim.config.field import Field
 from devsim.config.options import Option, command
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from devsim.analysis.simulate import Simulation
     from devsim.physics.profile import Profile, ProfileLike
 
@@ -48,6 +50,34 @@ def simulate(
     from devsim.analysis.simulate import simulate_from
 
     return simulate_from(device_of(profile, settings), settings)
+
+
+@command
+def iv(
+    profile: Device,
+    voltage: Annotated[Any, Option("Voltages to take in order: a range, or a list such as 0V,1V,0V.")] = None,
+    time: Annotated[Any, Option("The whole sweep's duration, or a time for each value.")] = None,
+    compliance: Annotated[float | str | None, Option("Such as 1mA, or 5V for a sweep of current.")] = None,
+    *,
+    current: Annotated[Any, Option("Currents to take in order.")] = None,
+    range: Annotated[Any, Option("In volts or amperes, such as 0V:4V:201 or 1nA:1mA:61:log.")] = None,
+    loop: Annotated[bool, Option("Go back through the same values.")] = False,
+    drive: Annotated[float | str | None, Option("Of the bench, for its load line. Such as 5V.")] = None,
+    parameters: Parameters = None,
+) -> "pd.DataFrame":
+    """Take a device's I-V curve, as a source meter does.
+
+    Give one of `voltage`, `current` and `range`. The device settles at each value in turn; with `time`, it
+    follows straight lines between them instead. `compliance` limits the quantity that is not forced.
+    The curve is the device's own: the bench's parts only set the load line, at `drive`.
+
+    The table has a row for each value, in SI: the device's `voltage` and `current`, the `source` value, the flags
+    `limited` and `oscillating`, and the states. Its `attrs` hold `threshold` and `hold`, in volts or None.
+    """
+    settings = Field.of(locals(), "iv")
+    from devsim.analysis.iv_curve import curve_from
+
+    return curve_from(device_of(profile, settings), settings).to_frame()
 
 
 def device_of(profile: "ProfileLike", settings: Field) -> "Profile":

@@ -9,9 +9,8 @@ from devsim.config.units import format_quantity
 
 
 def print_result(kind: str, result: dict[str, Any]) -> None:
-    {"train": _training, "simulate": _simulation, "sweep": _sweep, "fit": _fit, "train_sweep": _variations}[
-        kind
-    ](result)
+    printers = {"train": _training, "train_sweep": _variations, "fit": _fit}
+    (printers | {"iv": _iv, "simulate": _simulation, "sweep": _sweep})[kind](result)
     print()
     for key in ("backend", "table", "profile", "report"):
         if key in result:
@@ -73,6 +72,21 @@ def _variations(result: dict[str, Any]) -> None:
         for row in result["points"]
     ]
     print_table((*result["units"], "method", "final accuracy"), rows)
+
+
+def _iv(result: dict[str, Any]) -> None:
+    rows = [(f"values of {result['source']}", f"{result['points']:,}")]
+    rows += [
+        (
+            point["kind"],
+            f"{format_quantity(point['voltage'], 'V', 6)} at {format_quantity(point['current'], 'A')}",
+        )
+        for point in result["switching_points"]
+    ]
+    absent = "none at this speed" if result["duration"] else "none in this sweep"
+    rows += [(kind, absent) for kind in ("threshold", "hold") if result[kind] is None]
+    flags = {"limited": "at compliance", "oscillating": "oscillating"}
+    print_table(("", ""), rows + [(text, f"{result[key]:,}") for key, text in flags.items() if result[key]])
 
 
 def _simulation(result: dict[str, Any]) -> None:

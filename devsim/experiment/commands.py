@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from devsim.analysis.commands import simulate
+from devsim.analysis.commands import iv, simulate
 from devsim.config.options import Option, options_of
 from devsim.fitting.commands import fit
 from devsim.sweeps.commands import sweep
@@ -29,6 +29,7 @@ COMMANDS = {
     command.function.__name__: command
     for command in (
         Command(fit, "devsim.experiment.fit:run_fit"),
+        Command(iv, "devsim.experiment.iv:run_iv"),
         Command(simulate, "devsim.experiment.simulate:run_simulation"),
         Command(sweep, "devsim.experiment.sweep:run_sweep", resumes=True, of_folder=(TABLE,)),
     )

@@ -18,7 +18,7 @@ from devsim.config.units import format_quantity
 from devsim.errors import DevsimError
 from devsim.files import write_text
 from devsim.physics.profile import Profile, load_profile
-from devsim.report import style, training_figures
+from devsim.report import iv_figure, style, training_figures
 from devsim.report.equations import equation_lines
 from devsim.report.variation_figures import shown, variation_figures
 from devsim.report.waveforms import drawn_columns, spike_raster, waveforms
@@ -76,6 +76,12 @@ def _simulation(folder: RunFolder, record: dict[str, Any], profile: Profile) -> 
     return figures, {}
 
 
+def _iv(folder: RunFolder, record: dict[str, Any], profile: Profile) -> _Content:
+    return {
+        "iv": iv_figure.iv_figure(folder.read_columns("iv.csv", iv_figure.COLUMNS), record["results"])
+    }, {}
+
+
 def _sweep(folder: RunFolder, record: dict[str, Any], profile: Profile) -> _Content:
     from devsim.report.sweep_figures import sweep_figures
 
@@ -130,6 +136,7 @@ def _training_run(folder: RunFolder, record: dict[str, Any], profile: Profile) -
 
 _KINDS = {
     "train": _training_run,
+    "iv": _iv,
     "simulate": _simulation,
     "sweep": _sweep,
     "fit": _fit,
