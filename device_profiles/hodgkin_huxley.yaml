@@ -27,14 +27,12 @@ model:
   equations:
     - u = max(v / mV, -200)  # the gates are fully open or shut by then, and their rates would overflow
     - pace = 3^((T - T_ref) / T_triple) / ms
-    - charging = J - g_Na * m^3 * h * (v - E_Na) - g_K * n^4 * (v - E_K) - g_L * (v - E_L)
-    - dv/dt = charging / C
+    - dv/dt = (J - g_Na * m^3 * h * (v - E_Na) - g_K * n^4 * (v - E_K) - g_L * (v - E_L)) / C
     - dm/dt = pace * ((1 - m) / exprel(-(u + 40) / 10) - m * 4 * exp(-(u + 65) / 18))
     - dh/dt = pace * ((1 - h) * 0.07 * exp(-(u + 65) / 20) - h * sigmoid((u + 35) / 10))
     - dn/dt = pace * ((1 - n) * 0.1 / exprel(-(u + 55) / 10) - n * 0.125 * exp(-(u + 65) / 80))
   events:
-    # Every upward crossing is charging. The gate keeps the surrogate off the downstroke, which would cancel the upstroke.
-    spike: {crosses: v > V_spike, while: charging > 0}
+    spike: {crosses: v > V_spike}
   outputs: {voltage: v}
 parameters:
   C: 0.01 F/m^2

@@ -3,4 +3,4 @@ kind: simulate
 title: A two-channel Mott neuristor fires tonically (unverified values)
 profile: mott_neuristor
 drive: 70 uA
-duration: 500 us
+duration: 1 ms

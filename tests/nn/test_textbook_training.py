@@ -33,7 +33,7 @@ def accuracy(name, hidden_learns, steps=8):
 )
 def test_gradients_through_the_neurons_beat_a_trained_read_out_alone(name):
     trained, control = accuracy(name, True), accuracy(name, False)
-    assert trained > max(0.8, control + 0.05)
+    assert trained > max(0.85, control + 0.1)
 
 
 @pytest.mark.parametrize("name", NEURONS)
