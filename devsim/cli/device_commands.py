@@ -57,30 +57,31 @@ experiments = [_as_experiment(kind, command) for kind, command in COMMANDS.items
 
 def export(
     source: Annotated[
-        str, typer.Argument(help="A profile, for spice; a network's .safetensors file, for nir.")
+        str,
+        typer.Argument(help="A profile, for spice and verilog-a; a network's .safetensors file, for nir."),
     ],
-    to: Annotated[str, typer.Option(help="The format: spice or nir.")],
+    to: Annotated[str, typer.Option(help="The format: spice, verilog-a or nir.")],
     drive: Annotated[str | None, typer.Option(help="As for simulate. It adds a test bench.")] = None,
     duration: Annotated[str | None, typer.Option(help="Of the test bench.")] = None,
     changes: Changes = None,
     head: Annotated[int | None, typer.Option(help="Which of a network's output heads, from 0.")] = None,
-    out: Annotated[Path | None, typer.Option(help="A new file. By default a netlist is printed.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="A new file. By default a netlist or module is printed.")
+    ] = None,
     json: Json = False,
 ) -> None:
-    """Write a device as a SPICE subcircuit or test bench, or a trained network as NIR."""
+    """Write a device or a circuit for SPICE or as Verilog-A, or a trained network as NIR."""
     from devsim.errors import check_choice
     from devsim.export.spice_bench import spice_netlist
+    from devsim.export.verilog_a import verilog_a_module
     from devsim.files import write_text
     from devsim.physics.profile import read_profile
 
-    check_choice("--to", to, ["spice", "nir"])
+    taken = {"spice": ("--set", "--drive", "--duration"), "verilog-a": ("--set",), "nir": ("--head",)}
+    check_choice("--to", to, list(taken))
     check_new(out)
-    foreign = (
-        {"--head": head}
-        if to == "spice"
-        else {"--drive": drive, "--duration": duration, "--set": changes or None}
-    )
-    for flag in (flag for flag, value in foreign.items() if value is not None):
+    given = {"--drive": drive, "--duration": duration, "--set": changes or None, "--head": head}
+    for flag in (flag for flag, value in given.items() if value is not None and flag not in taken[to]):
         raise DevsimError(f"{flag}: it means nothing to {to}. Leave it out.")
     if to == "nir":
         from devsim.export.nir_graph import write_nir
@@ -89,11 +90,11 @@ def export(
         lost = write_nir(Path(source), out, head)
         return print_json({"path": str(out), "lost": lost}) if json else print(f"NIR: {out}")
     changed = Field.of(assignments("--set", changes), "--set")
-    netlist = spice_netlist(
-        read_profile(Field(source, "export", "profile")).changed(changed), drive, duration
-    )
+    profile = read_profile(Field(source, "export", "profile")).changed(changed)
+    kind = "netlist" if to == "spice" else "module"
+    text = spice_netlist(profile, drive, duration) if to == "spice" else verilog_a_module(profile)
     if out is not None:
-        write_text(out, netlist)
+        write_text(out, text)
     if json:
-        return print_json({"netlist": netlist, "path": out and str(out)})
-    return print(netlist, end="") if out is None else print(f"Netlist: {out}")
+        return print_json({kind: text, "path": out and str(out)})
+    return print(text, end="") if out is None else print(f"{kind.capitalize()}: {out}")

@@ -1,1 +1,1 @@
-"""Write devices and networks for other tools. SPICE needs no torch."""
+"""Write devices and networks for other tools. SPICE and Verilog-A need no torch."""

@@ -13,8 +13,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-# PyTorch, the CPU kernels, CUDA's libdevice, the C maths library and ngspice.
-Target = Literal["torch", "vector", "cuda", "c", "spice"]
+# PyTorch, the CPU kernels, CUDA's libdevice, the C maths library, ngspice and Verilog-A.
+Target = Literal["torch", "vector", "cuda", "c", "spice", "verilog"]
 Rule = Callable[..., Any]
 
 
@@ -71,22 +71,22 @@ def _sign(f: Rule, x: Any) -> Any:
     return f("where", f("gt", x, 0), 1, f("where", f("lt", x, 0), -1, x - x))  # NaN stays NaN
 
 
-_NOWHERE: Mapping[Target, None] = {"vector": None, "cuda": None, "c": None, "spice": None}
+_NOWHERE: Mapping[Target, None] = {"vector": None, "cuda": None, "c": None, "spice": None, "verilog": None}
 
 FUNCTIONS: Mapping[str, Function] = {
     "exp": Function(np.exp, lambda f, g, y, x: g * y),
     "expm1": Function(
         np.expm1,
         lambda f, g, y, x: g * f("exp", x),
-        names={"spice": None},
+        names={"spice": None, "verilog": None},
         formula=lambda f, x: _near_zero(f, x, x * (1 + x * (0.5 + x / 6)), f("exp", x) - 1),
     ),
     "exprel": Function(_exprel, _exprel_pull, names={**_NOWHERE, "torch": None}, formula=_exprel_formula),
-    "log": Function(np.log, lambda f, g, y, x: g / x, names={"spice": "ln"}),
+    "log": Function(np.log, lambda f, g, y, x: g / x, names={"spice": "ln", "verilog": "ln"}),
     "log1p": Function(
         np.log1p,
         lambda f, g, y, x: g / (1 + x),
-        names={"spice": None},
+        names={"spice": None, "verilog": None},
         formula=lambda f, x: _near_zero(f, x, x * (1 - x * (0.5 - x / 3)), f("log", 1 + x)),
     ),
     "sqrt": Function(np.sqrt, lambda f, g, y, x: g / (2 * y), units="root", names={"cuda": "sqrt_rn"}),

@@ -26,6 +26,7 @@ def ngspice(path):
     ("arguments", "frequency"),
     [
         ("vo2_rc --drive 1V --duration 100us", 1 / 7.2457001e-06),
+        ("vo2_rc --drive 1V --duration 100us --set reset=soft", 1 / 7.2457001e-06),
         ("vo2_rc --drive 5V --duration 10us", 1 / 7.8461201e-07),
         ("vo2_switch --drive 5V --duration 400us", 30200.253),
         ("vo2_switch --drive 6.1V --duration 400us", 33445.27),
@@ -77,9 +78,7 @@ def test_the_subcircuit_loads_its_source_and_takes_new_values(cli):
 @pytest.mark.parametrize(
     ("arguments", "reason"),
     [
-        ("vo2_thermal", "'turn' assigns"),
-        ("vo2_alif", "'spike' assigns"),
-        ("vo2_rc --set reset=soft", "own values"),
+        ("vo2_alif", "triggered by 'after'"),
         ("vo2_rc --drive 1V", "both"),
     ],
 )
@@ -126,6 +125,10 @@ def test_ngspice_switches_on_an_unknown(cli, linear):
         ("exprel(z)", special.exprel),
         ("sigmoid(z)", special.expit),
         ("sign(z)", np.sign),
+        ("z ** three / 100", lambda z: z**3 / 100),
+        ("(z ** (three + 1) / 100 + z ** 11 / 1e7)", lambda z: z**4 / 100 + z**11 / 1e7),
+        ("tiny * z / tiny", lambda z: z),
+        ("tiny / (tiny * (z - 6))", lambda z: 1 / (z - 6)),
         ("clip(z, -1, 2)", lambda z: np.clip(z, -1, 2)),
         ("w", lambda z: z - 0.026 * special.wrightomega(np.log(1e-11 / 0.026) + z / 0.026)),
     ],
@@ -133,7 +136,8 @@ def test_ngspice_switches_on_an_unknown(cli, linear):
 def test_ngspice_computes_our_functions_and_unknowns(cli, text, truth):
     model = {
         "input": {"x": "V"},
-        "parameters": {"volt": {"unit": "V", "default": 1}, "tau": {"unit": "s", "default": 1e-6}},
+        "parameters": {"volt": {"unit": "V", "default": 1}, "tau": {"unit": "s", "default": 1e-6}}
+        | {"three": {"unit": "1", "default": 3}, "tiny": {"unit": "1", "default": 1e-34}},
         "states": {"v": {"unit": "V"}},
         "unknowns": {"w": {"unit": "1"}},
         "equations": ["z = x / volt", "0 = z - w - 1e-11 * exp(w / 0.026)", "dv/dt = (x - v) / tau"],
@@ -141,3 +145,22 @@ def test_ngspice_computes_our_functions_and_unknowns(cli, text, truth):
     }
     _, drive, voltage = driven(devsim.load_profile({"model": model}), "SIN(0 5 200k)", 5e-6)
     np.testing.assert_allclose(voltage, truth(drive), rtol=1e-4, atol=1e-5)
+
+
+@needs_ngspice
+@pytest.mark.parametrize("farads", [1e-9, 1e-17, 1e3])
+def test_a_state_of_any_size(cli, farads):
+    model = {
+        "input": {"v_in": "V"},
+        "parameters": {"R": {"unit": "ohm"}, "C": {"unit": "F"}, "V_th": {"unit": "V"}},
+        "states": {"q": {"unit": "C"}},
+        "equations": ["v = q / C", "dq/dt = (v_in - v) / R"],
+        "events": {"spike": {"when": "v >= V_th", "then": ["q = 0"]}},
+        "outputs": {"voltage": "v"},
+    }
+    profile = devsim.load_profile(
+        {"model": model, "parameters": {"R": 1e-5 / farads, "C": farads, "V_th": 1}}
+    )
+    Path("bench.cir").write_text(spice_netlist(profile, "2V", "100us"))
+    printed = re.search(r"oscillation_hz = (\S+)", ngspice("bench.cir"))
+    assert float(printed[1]) == pytest.approx(1e5 / np.log(2), rel=1e-3)

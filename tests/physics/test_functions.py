@@ -40,7 +40,7 @@ def profile_of(states, equations=(), events=None, **parameters):
 
 
 @pytest.mark.parametrize("text", TRUTH)
-@pytest.mark.parametrize("target", [None, "vector", "spice"])
+@pytest.mark.parametrize("target", [None, "vector", "spice", "verilog"])
 def test_values_and_slopes_as_each_target_writes_them(text, target):
     x, node = np.array(TRUTH[text][1]), substitute(parse_expression(text), {})
     nodes = [node, derivative(node, "x")]
