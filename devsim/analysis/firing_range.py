@@ -3,26 +3,36 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
 from devsim.analysis.drive_range import LADDER, TOO_WEAK, WITHIN, find_range
+from devsim.analysis.steady_start import settled_states
 from devsim.compiler.adjoint import plain
-from devsim.compiler.step import INPUT, INPUT_OFFSET, INPUT_SCALE, STEP, derive_step
+from devsim.compiler.step import INPUT, INPUT_OFFSET, INPUT_SCALE, STEP, Step, derive_step
 from devsim.errors import DevsimError
 from devsim.physics.expression import evaluator
+from devsim.physics.model import Model
 from devsim.physics.profile import Profile
 
 _BUSY = 0.5  # spikes per step at the top of the working range
 
 
+@functools.lru_cache(maxsize=16)
+def _stepper(model: Model, integrator: str) -> tuple[Step, Callable[[Mapping[str, Any]], list[Any]]]:
+    derived = derive_step(model, integrator)
+    return derived, evaluator(plain([*derived.after.values(), derived.spike]))
+
+
 def spike_trains(profile: Profile, drives: np.ndarray, step: float, integrator: str) -> Iterator[np.ndarray]:
     """Yield, step after step of `step` seconds, which of the constant `drives` (SI) caused a spike."""
-    derived = derive_step(profile.model, integrator)
-    advance = evaluator(plain([*derived.after.values(), derived.spike]))
+    derived, advance = _stepper(profile.model, integrator)
     values = {**profile.parameters, INPUT: drives, INPUT_SCALE: 1.0, INPUT_OFFSET: 0.0, STEP: step}
     states = evaluator(list(derived.start.values()))(values)
+    settled = settled_states(profile.model, profile.parameters)
+    states = [settled.get(name, start) for name, start in zip(derived.start, states, strict=True)]
     while True:
         *states, spike = advance(values | dict(zip(derived.after, states, strict=True)))
         yield np.broadcast_to(spike == 1, drives.shape)

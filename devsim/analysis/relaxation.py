@@ -17,7 +17,7 @@ from scipy.special import exprel
 from devsim.analysis.drive_range import LADDER, TOO_STRONG, TOO_WEAK, WITHIN, find_range
 from devsim.compiler.adjoint import derivative
 from devsim.compiler.roots import explicit, symbols_behind
-from devsim.physics.expression import FALSE, Node, evaluate, evaluator, substitute, symbols_in
+from devsim.physics.expression import FALSE, TRUE, Node, evaluate, evaluator, substitute, symbols_in
 from devsim.physics.model import SPIKE, Model, margin_of
 
 OFF, ON = 0, 1
@@ -65,6 +65,8 @@ class RelaxationOscillator:
         self.end_of = ends  # the margin of each phase's closing event, or the level that a spike resets to
         self._rates, self._currents = ([evaluator([n]) for n in ns] for ns in (self.rate_of, self.current_of))
         self._ends = [evaluator([node, derivative(node, state)]) for node in ends]
+        bent = any(state in symbols_in(derivative(rate, state)) for rate in self.rate_of)
+        self._shares = np.linspace(0, 1, KNOTS if bent else 2)
 
     def rate(self, phase: int, v: Any, values: Mapping[str, Any]) -> np.ndarray:
         return self._rates[phase]({**values, self.state: v})[0] + np.zeros_like(v)
@@ -90,8 +92,11 @@ class RelaxationOscillator:
 
         def passes_its_ends(rows: np.ndarray, drives: np.ndarray) -> np.ndarray:
             known = {name: column[rows] for name, column in columns.items()} | {self.model.input: drives}
-            fires = self.rate(OFF, self.end(OFF, known), known) > 0
-            releases = not self.discharges or self.rate(ON, self.end(ON, known), known) < 0
+            top, bottom = self.end(OFF, known), self.end(ON, known)
+            # A rate that is not monotonic can stall between the ends.
+            course = [bottom + (top - bottom) * share for share in self._shares]
+            fires = np.all([self.rate(OFF, v, known) > 0 for v in course], 0)
+            releases = not self.discharges or np.all([self.rate(ON, v, known) < 0 for v in course], 0)
             return np.where(fires, np.where(releases, WITHIN, TOO_STRONG), TOO_WEAK)
 
         found = find_range(passes_its_ends, np.tile(LADDER, (math.prod(shape), 1)), rounds=7, points=127)
@@ -125,6 +130,11 @@ class RelaxationOscillator:
         return symbols_behind(*nodes) & set(self.model.parameters)
 
 
+def _falls_with(margin: Node, state: str) -> bool:
+    slope = derivative(margin, state)
+    return slope.is_constant and slope.value < 0
+
+
 @functools.lru_cache(maxsize=64)
 def oscillator_of(written: Model) -> RelaxationOscillator | None:
     """Return None for a model that is not of this form. Its unknowns are taken to have one solution each."""
@@ -138,6 +148,8 @@ def oscillator_of(written: Model) -> RelaxationOscillator | None:
     threshold = substitute(model.spike_margin(), off)
     if not all(model.states[name].values for name in off) or state not in symbols_in(threshold):
         return None
+    if substitute(model.inline(spike.gate), off) is not TRUE or _falls_with(threshold, state):
+        return None
     others = [event for event in model.events.values() if event is not spike]
     if state in after:
         return (
@@ -146,6 +158,9 @@ def oscillator_of(written: Model) -> RelaxationOscillator | None:
     if len(others) != 1 or others[0].trigger != "when" or state in model.after_event(others[0]):
         return None
     release = substitute(model.inline(others[0].condition), on := off | after)
-    if release.op not in ("lt", "le", "gt", "ge"):
+    if release.op not in ("lt", "le", "gt", "ge") or substitute(model.inline(others[0].gate), on) is not TRUE:
+        return None
+    back = on | {name: substitute(new, on) for name, new in model.after_event(others[0]).items()}
+    if back != off or state not in symbols_in(release) or _falls_with(-margin_of(release), state):
         return None
     return RelaxationOscillator(written, state, [off, on], [threshold, margin_of(release)])

@@ -12,13 +12,13 @@ import numpy as np
 
 from devsim.analysis.firing_range import firing_range, spike_trains
 from devsim.analysis.relaxation import oscillator_of
-from devsim.compiler.adjoint import derivative
+from devsim.compiler.adjoint import gradient
 from devsim.compiler.algebra import expand_powers
 from devsim.compiler.roots import explicit
 from devsim.compiler.step import exact_factor
 from devsim.config.units import format_quantity
 from devsim.errors import DevsimError
-from devsim.physics.expression import Node, evaluate, evaluator, substitute, symbols_in
+from devsim.physics.expression import ZERO, Node, evaluate, evaluator, rebuild, substitute, symbols_in
 from devsim.physics.model import Model
 from devsim.physics.profile import MAX_SUBSTEPS, Profile
 
@@ -26,35 +26,42 @@ RESOLUTION = 10  # steps per time constant, below which the user is told
 
 
 @functools.lru_cache(maxsize=64)
-def _linearised(model: Model) -> list[tuple[list[Node], list[Node]]]:
-    """Return, for each mode at rest, the Jacobian row by row and the factors that are stepped exactly."""
-    names, solved = list(model.derivatives), explicit(model)
+def _linearised(model: Model) -> tuple[dict[tuple[int, int], Node], list[Node]]:
+    """Return the Jacobian's entries at rest, and the factors that are stepped exactly. The mode is left open."""
+    solved, places = explicit(model), {name: k for k, name in enumerate(model.derivatives)}
     rates = [expand_powers(solved.inline(rate)) for rate in model.derivatives.values()]
-    jacobian = [derivative(rate, name) for rate in rates for name in names]
-    factors = [exact_factor(model, name, rate) for name, rate in zip(names, rates, strict=True)]
-    return [
-        (
-            [solved.at_rest(substitute(n, mode)) for n in jacobian],
-            [solved.at_rest(substitute(n, mode)) for n in factors],
-        )
-        for mode in model.modes()
-    ]
+    jacobian = {
+        (row, places[name]): slope
+        for row, rate in enumerate(rates)
+        for name, slope in gradient(rate, places).items()
+    }
+    factors = [exact_factor(model, name, rate) for name, rate in zip(places, rates, strict=True)]
+    rest = {name: solved.inline(state.start) for name, state in model.states.items() if not state.values}
+    rest[model.input] = ZERO
+    nodes = rebuild(
+        [*jacobian.values(), *factors], lambda node, _: rest.get(node.value) if node.op == "symbol" else None
+    )
+    return dict(zip(jacobian, nodes, strict=False)), nodes[len(jacobian) :]
 
 
 def decay_rates(model: Model) -> list[Node]:
     """Return each state's own rate at rest in every mode, in 1/s, as expressions of the parameters."""
-    return [-rate for jacobian, _ in _linearised(model) for rate in jacobian[:: len(model.derivatives) + 1]]
+    jacobian, factors = _linearised(model)
+    return [-substitute(jacobian.get((k, k), ZERO), mode) for mode in model.modes() for k in range(len(factors))]
 
 
 def _matrices(model: Model, values: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
-    """Return Jacobians [cases, n, n] and exact factors [cases, n], over all modes and neurons."""
-    size = len(model.derivatives)
-    flat = evaluator([node for jacobian, factors in _linearised(model) for node in jacobian + factors])(
-        values
-    )
-    table = np.stack(np.broadcast_arrays(*flat), -1).reshape(-1, size * size + size)
+    """Return Jacobians [cases, n, n] and exact factors [cases, n], over all neurons and, within each, all modes."""
+    (jacobian, factors), modes = _linearised(model), model.modes()
+    known = {name: np.expand_dims(value, -1) for name, value in values.items()}
+    known |= {name: np.array([mode[name].value for mode in modes]) for name in modes[0]}
+    found = np.broadcast_arrays(*evaluator([*jacobian.values(), *factors])(known), np.zeros(len(modes)))
+    table = np.stack(found[:-1], -1).reshape(-1, len(found) - 1)
     table = np.where(np.isfinite(table), table, 0.0)
-    return table[:, : size * size].reshape(-1, size, size), table[:, size * size :]
+    matrices = np.zeros((len(table), len(factors), len(factors)))
+    for k, (row, column) in enumerate(jacobian):
+        matrices[:, row, column] = table[:, k]
+    return matrices, table[:, len(jacobian) :]
 
 
 def time_constants(model: Model, values: Mapping[str, Any]) -> np.ndarray:

@@ -13,6 +13,7 @@ from devsim.analysis.relaxation import oscillator_of
 from devsim.analysis.stability import RESOLUTION, first_intervals, shortest_time_constant, time_constants
 from devsim.errors import DevsimError
 from devsim.physics.profile import Profile
+from devsim.physics.roles import LOAD, roles_of
 
 _STEPS_IN_A_PERIOD = 2  # at the device's fastest
 _STEPS_TO_A_FIRST_SPIKE = 4  # from rest, at that drive
@@ -34,6 +35,8 @@ class Window:
 def window_of(profile: Profile) -> Window | None:
     """Return None for a device that never latches, or never oscillates."""
     model, values = profile.model, profile.parameters
+    if not model.needs_drive:
+        return None
     if oscillator := oscillator_of(model):
         onset, latch = map(float, oscillator.window(values))
         if not oscillator.discharges or not 0 < onset < latch:
@@ -56,14 +59,16 @@ def window_of(profile: Profile) -> Window | None:
 def _step_for(profile: Profile) -> tuple[float, int]:
     model, values = profile.model, profile.parameters
     constants, oscillator, window = time_constants(model, values), oscillator_of(model), window_of(profile)
-    if oscillator and oscillator.discharges and not window:
+    if oscillator and oscillator.discharges and model.needs_drive and not window:
+        load = f"load {roles_of(model).get(LOAD, '')}".strip()
         raise DevsimError(
             f"profile {profile.name!r}: at no drive does it oscillate, so a neuron would fire once and stay on. "
-            "Write a larger load R_s; if that does not help, its hold current is below its threshold current."
+            f"Write a larger {load}; if that does not help, its hold current is below its threshold current."
         )
     if not constants.size:
+        capacitor = "a capacitor, such as 'C_m: 1 nF', or " * bool(model.device and not values.get("C_m"))
         raise DevsimError(
-            f"profile {profile.name!r} has no time scale to choose a step from. Add such as 'dt: 1 us'."
+            f"profile {profile.name!r} has no time scale to choose a step from. Add {capacitor}such as 'dt: 1 us'."
         )
     dt = window.period / _STEPS_IN_A_PERIOD if window else constants.max() / RESOLUTION
     if window and oscillator:

@@ -17,7 +17,7 @@ from devsim.cli.output import print_json, print_table
 
 def new(
     kind: Annotated[
-        str, typer.Argument(help="profile, model, experiment, sweep, fit or measurement.")
+        str, typer.Argument(help="profile, device, circuit, model, experiment, sweep, fit or measurement.")
     ] = "profile",
     profile: Annotated[str | None, typer.Option(help="The profile to copy or to use; vo2_switch.")] = None,
     out: Annotated[
@@ -100,8 +100,11 @@ def profiles(
     loaded = load_profile(profile)
     if json:
         return print_json(loaded.to_dict())
-    print(f"{loaded.name} (model {loaded.model.name}): {loaded.source}\n")
-    return print_table(("", "", ""), loaded.rows())
+    model = loaded.model
+    kind = "circuit" if model.circuit else f"{'device' if model.device else 'model'} {model.name}"
+    print(f"{loaded.name} ({kind}): {loaded.source}\n")
+    unset = [(name, "not set", f"{p.doc} (bench)") for name, p in loaded.settable.items() if name not in loaded.parameters]
+    return print_table(("", "", ""), [*loaded.rows(), *unset])
 
 
 def doctor(json: Json = False) -> None:

@@ -140,12 +140,11 @@ def _fit(result: dict[str, Any]) -> None:
     if result["inherited"]:
         print(f"Inherited, not measured: {', '.join(result['inherited'])}")
     if proposal := result["proposal"]:
-        load = (
-            f" --set R_s={format_quantity(proposal['R_s'], 'ohm').replace(' ', '')}"
-            if "R_s" in proposal
-            else ""
+        bench = "".join(
+            f" --set {name}={format_quantity(proposal[name], unit).replace(' ', '')}"
+            for name, unit in result["proposal_units"].items()
         )
-        print(f"It should oscillate with: --drive {proposal['drive']:g}{load}")
+        print(f"It should oscillate with: --drive {proposal['drive']:g}{bench}")
 
 
 def _sweep(result: dict[str, Any]) -> None:

@@ -12,11 +12,12 @@ from devsim.config.units import format_quantity
 from devsim.config.yaml_file import dump_yaml
 from devsim.errors import DevsimError, check_choice
 from devsim.files import check_new, shipped, write_text
+from devsim.physics.bench import TYPICAL
 from devsim.physics.model_file import MODELS, SETTINGS, read_model
 from devsim.physics.profile import PROFILES, Profile, load_profile
 from devsim.physics.synapse import is_synapse
 
-KINDS = ("profile", "model", "experiment", "sweep", "fit", "measurement")
+KINDS = ("profile", "device", "circuit", "model", "experiment", "sweep", "fit", "measurement")
 _DEVICE = "vo2_switch"
 _HINTS = {
     "dt": "1 us    # a network's time step; without it, one is chosen from the physics",
@@ -28,7 +29,7 @@ def write_starter(kind: str, out: Path | None, profile: str | None) -> Path:
     check_choice("new", kind, KINDS)
     path = out or Path(f"{kind}.{'csv' if kind == 'measurement' else 'yaml'}")
     check_new(path)
-    if profile and kind in ("model", "measurement"):
+    if profile and kind in ("device", "circuit", "model", "measurement"):
         raise DevsimError(f"--profile: a new {kind} takes none. Leave it out.")
     device = load_profile(name := profile or _DEVICE)
     if kind == "profile":
@@ -44,16 +45,16 @@ def write_starter(kind: str, out: Path | None, profile: str | None) -> Path:
 
 
 def _profile(profile: Profile) -> str:
-    model, plain = (
-        profile.model,
-        load_profile({"model": profile.to_dict()["model"], "parameters": dict(profile.parameters)}),
-    )
-    built_in = model.name in shipped(MODELS) and read_model(Field(model.name, "")) == plain.model
+    model, written = profile.model, profile.to_dict()
+    physics = {key: written[key] for key in ("model", "circuit", "driven_by") if key in written}
+    plain = load_profile(physics | {"parameters": dict(profile.parameters)})
+    built_in = model.name in shipped(MODELS) and read_model(Field(model.name, "")).written == model.written
+    physics |= {"model": model.name} if built_in else {}
     lines = [
         "# One device's values. Check it with: devsim profiles FILE",
         "format: 1",
         "source: Say where these values come from.",
-        f"model: {model.name}" if built_in else dump_yaml({"model": profile.to_dict()["model"]}).rstrip(),
+        dump_yaml(physics).rstrip(),
         "",
         "parameters:    # a bare number is SI; {value: 1.2 V, spread: 5 %} adds a device-to-device spread",
     ]
@@ -67,6 +68,11 @@ def _profile(profile: Profile) -> str:
         lines.append(
             f"  {f'{name}: {value}':<28}  {'# ' + ' '.join(spec.doc.split()) if spec.doc else ''}".rstrip()
         )
+    lines += [
+        f"  {f'# {name}: {format_quantity(TYPICAL[name], spec.unit)}':<28}  # on the bench: {spec.doc}"
+        for name, spec in profile.settable.items()
+        if name not in model.parameters
+    ]
     own = {
         n: getattr(profile, n) for n in SETTINGS if n != "source" and getattr(profile, n) != getattr(plain, n)
     }

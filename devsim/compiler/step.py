@@ -70,6 +70,11 @@ def derive_step(
     return _StepBuilder(model, noisy).build(integrator, shape, reset_grad)
 
 
+def edge_memory(event: str) -> str:
+    """Return the name of the state that says whether a `crosses` condition held in the last step."""
+    return f"_{event}_past"
+
+
 def exact_factor(model: Model, state: str, rate: Node) -> Node:
     """Return the factor of `state` in its `rate`, with unknowns solved, that the exponential step takes exactly.
 
@@ -142,8 +147,8 @@ class _StepBuilder:
 
         for name, event in model.events.items():
             if event.trigger == "crosses":
-                self.start[f"_{name}_past"] = where(self.at_rest(event.condition), 1, 0)
-                self.memory[f"_{name}_past"] = where(holds[name], 1, 0)
+                self.start[edge_memory(name)] = where(self.at_rest(event.condition), 1, 0)
+                self.memory[edge_memory(name)] = where(holds[name], 1, 0)
         self.memory |= {name: self.value(symbol(name)) for name in self.guesses}
         after = {
             name: self.now[name] if name in self.smooth else override(self.now[name]) for name in self.now
@@ -183,7 +188,7 @@ class _StepBuilder:
 
     def armed(self, name: str, event: Event) -> Node:
         gate = self.value(event.gate)
-        return gate & apply("eq", symbol(f"_{name}_past"), 0) if event.trigger == "crosses" else gate
+        return gate & apply("eq", symbol(edge_memory(name)), 0) if event.trigger == "crosses" else gate
 
     def timer(self, name: str, event: Event, fired: dict[str, Node]) -> Node:
         """Count the delay down in whole steps, and return when it is over. A new trigger restarts it."""

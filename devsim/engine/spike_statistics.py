@@ -41,8 +41,12 @@ def spike_statistics(
     waveform: np.ndarray,
     step: float,
     late: int,
+    starts: Mapping[str, np.ndarray] | None = None,
 ) -> SpikeStatistics:
-    """Drive each device with its gain times `waveform`, a value for each step. Steps past `late` are late."""
+    """Drive each device with its gain times `waveform`, a value for each step. Steps past `late` are late.
+
+    `starts` replaces the starting values of some states.
+    """
     device, size = torch.device("cuda" if torch.cuda.is_available() else "cpu"), len(gains)
     engine = Engine(
         compile_program(profile.model, profile.integrator, 1, symbols.SpikeShape(None, ZERO), "detach")
@@ -62,6 +66,10 @@ def spike_statistics(
     window, tenth = max(_WINDOW_VALUES // size, 1), len(drive) * 9 // 10
     borders = sorted({*range(0, len(drive), window), tenth, len(drive)})
     state = earlier = None
+    if starts:
+        state = torch.stack(engine.start(coefficients, drive.new_empty(1, size)))
+        for name, value in starts.items():
+            state[engine.program.states.index(name)] = torch.tensor(value, device=device)
     for start, end in itertools.pairwise(borders):
         earlier = state if start == tenth else earlier
         x = drive[start:end, None, None].expand(-1, 1, size)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
 from devsim.config.field import Field, split_assignment
 from devsim.config.yaml_file import parse_yaml, read_yaml
+from devsim.errors import DevsimError
 from devsim.experiment.commands import COMMANDS
 from devsim.files import locate
 from devsim.physics.profile import Profile, read_profile
@@ -88,10 +89,23 @@ def long_form(section: Field) -> Field:
     return section
 
 
+def _names(settings: Field) -> Collection[str]:
+    """Return the profile's parameters; none if it cannot be read yet, which is reported once all is set."""
+    try:
+        return read_profile(settings.get("profile")).parameters
+    except DevsimError:
+        return ()
+
+
 def assign(settings: Field, kind: str, key: str, value: Field) -> None:
     """Set a dotted key. One that the experiment does not know belongs to the profile."""
     path = key.split(".", 1 if key.startswith("vary.") else -1)
     *parents, last = path if path[0] in (*_COMMON, *KEYS[kind]) else ["parameters", *path]
+    if len(parents) > 1 and parents[0] in ("parameters", "spread"):
+        # A circuit's names hold dots themselves, as X2.V_th does.
+        own = [*parents[1:], last]
+        is_key = parents[0] == "parameters" and last in ("value", "spread") and ".".join(own) not in _names(settings)
+        parents, last = ([parents[0], ".".join(own[:-1])], last) if is_key else (parents[:1], ".".join(own))
     section = settings
     for name in parents:
         section.value = entries = section.mapping()

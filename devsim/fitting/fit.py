@@ -9,11 +9,12 @@ import numpy as np
 from devsim.analysis.relaxation import oscillator_of
 from devsim.config.field import Field
 from devsim.errors import warn_once
-from devsim.fitting.bias_point import propose_bias, width
+from devsim.fitting.bench import as_oscillator, lacking
+from devsim.fitting.bias_point import load_of, propose_bias, width
 from devsim.fitting.file_summary import file_summary
 from devsim.fitting.fitted_profile import consistent, fitted_profile
 from devsim.fitting.objectives.objective import widening
-from devsim.fitting.parameter_space import LOAD, ParameterSpace
+from devsim.fitting.parameter_space import ParameterSpace
 from devsim.fitting.problem import FitProblem, read_problem
 from devsim.fitting.requirements import Requirements
 from devsim.fitting.result import Fit
@@ -21,6 +22,7 @@ from devsim.fitting.search import WeightedResiduals, search
 from devsim.fitting.uncertainty import assess
 from devsim.fitting.verdict import judge
 from devsim.physics.profile import Profile
+from devsim.physics.roles import characteristic
 
 _MAX_CYCLES = 200  # fitted one by one
 
@@ -66,19 +68,26 @@ def fit_from(profile: Profile, settings: Field) -> Fit:
 
     values = consistent(problem, space.start | _common_bench(problem), idle)
     origins = _origins(problem, values, found.undetermined)
-    if leaned_on := [n for n in bearing if origins[n] == "inherited" and model.parameters[n].default is None]:
+    if leaned_on := [n for n in characteristic(model) if n in bearing and origins[n] == "inherited"]:
         warnings.append(
             f"The fit rests on inherited values of {', '.join(sorted(leaned_on))}. Check them, or free them."
         )
-    proposal = None
-    if (oscillator := oscillator_of(model)) and any(each.kind == "iv" for each in objectives):
-        proposal = propose_bias(oscillator, values, keep_load=origins.get(LOAD) != "inherited")
+    proposal, benched = None, as_oscillator(problem.profile)
+    if any(each.kind == "iv" for each in objectives) and (oscillator := oscillator_of(benched.model)):
+        load = load_of(oscillator)
+        added = {n: benched.parameters[n] for n in lacking(problem.profile, benched.parameters)}
+        keep_load = load not in added and origins.get(load) != "inherited"
+        proposal = propose_bias(oscillator, values | added, keep_load)
         if proposal is None:
             warnings.append(
                 "With these values the device oscillates at no load: its hold current is below its threshold current."
+                if load or benched.model.input_unit == "A"
+                else "With these values it oscillates at no drive. To have a load proposed, give it 'role: load'."
             )
-        elif origins.get(LOAD) == "inherited" and width(oscillator, values) < 1.1:
-            values[LOAD], origins[LOAD] = proposal[LOAD], "proposed"
+        else:
+            proposal = {name: value for name, value in added.items() if value} | proposal
+            if origins.get(load) == "inherited" and load not in added and width(oscillator, values) < 1.1:
+                values[load], origins[load] = proposal[load], "proposed"
     verdict = "poor" if causes else "good"
     files = [file_summary(v, k >= len(objectives), objectives) for k, v in enumerate(verdicts)]
     benches = [
@@ -140,7 +149,7 @@ def _origins(problem: FitProblem, values: Mapping[str, float], undetermined: lis
             origins[name] = "set"
         elif name in problem.counted:
             origins[name] = "counted"
-        elif value == old.model.parameters[name].default:
+        elif value == old.model.parameters[name].default and name not in characteristic(old.model):
             origins[name] = "default"
         else:
             origins[name] = (

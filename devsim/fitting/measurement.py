@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -34,6 +35,17 @@ class Measurement:
             self.warnings.append(
                 f"{quote(column.name)} is taken as the {role}, {why}. If it is not, write --columns."
             )
+
+    def drive_columns(self, input_name: str) -> list[Column]:
+        """Return those that are said to hold the drive, or else are named after it."""
+        if self.has("drive") or input_name.lower() in ("v", "i"):
+            return self.table.having("drive")
+        names = {"drive", input_name.lower().replace("_", "")}
+        return [
+            column
+            for column in self.table.columns
+            if re.sub(r"[\s_]|[(\[].*", "", column.name.lower()) in names and column.basis != "as asked"
+        ]
 
     def column(self, role: str) -> Column:
         found = self.table.having(role)

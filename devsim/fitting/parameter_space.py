@@ -10,9 +10,10 @@ from scipy.optimize import least_squares
 
 from devsim.fitting.objectives.objective import Values
 from devsim.physics.model import Model
+from devsim.physics.roles import LOAD
 
 Residuals = Callable[[Values], np.ndarray]
-LOAD = "R_s"
+_PASSIVE = ("ohm", "F", "H")  # what is positive in these units stays so
 _WIDEST = 14.0  # e-folds from the start
 
 
@@ -33,9 +34,10 @@ class ParameterSpace:
         return replace(self, start={**values, **inside})
 
     def is_logarithmic(self, name: str) -> bool:
-        bounds = self.model.parameters[name].bounds
+        spec = self.model.parameters[name]
+        bounds, passive = spec.bounds, spec.unit in _PASSIVE and spec.default != 0
         positive = bounds.get("above", -1) >= 0 or bounds.get("at_least", 0) > 0 or self.limits[name][0] > 0
-        return positive and self.start[name] > 0
+        return (positive or passive) and self.start[name] > 0
 
     def scale(self, name: str) -> float:
         """Return what counts as a large change of a parameter that is not logarithmic."""
@@ -81,7 +83,7 @@ class ParameterSpace:
 
         A faint pull of strength `tether` keeps what the data leaves open near its start, and most of all the load.
         """
-        pull = tether * np.array([30.0 if name == LOAD else 1.0 for name in self.limits])
+        pull = tether * np.array([30.0 if self.model.parameters[name].role == LOAD else 1.0 for name in self.limits])
         bounds = np.sort([self._range(name) for name in self.limits]).T
         first = np.clip(1.0, *bounds)
 

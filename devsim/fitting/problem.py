@@ -11,12 +11,14 @@ import pandas as pd
 from devsim.config.field import Field
 from devsim.config.options import options_of, with_defaults
 from devsim.errors import suggest
+from devsim.fitting.bench import bench_parts, needed_to_oscillate, with_parts
 from devsim.fitting.commands import fit
 from devsim.fitting.measurement import Measurement
 from devsim.fitting.objectives.kinds import KINDS, objective_of
 from devsim.fitting.objectives.objective import Objective
 from devsim.instruments.reader import table_from, table_of
 from devsim.physics.profile import Profile
+from devsim.physics.roles import characteristic
 from devsim.solver.drive import drive_files
 
 PER_FILE = tuple(
@@ -38,28 +40,39 @@ class FitProblem:
 
 def read_problem(profile: Profile, settings: Field) -> FitProblem:
     settings = with_defaults(fit, settings)
-    given, files = settings.get, list[Path]()
+    given = settings.get
     profile = profile.changed(given("parameters"))
     if not given("data").items():
         raise given("data").wrong("one or more measurement files")
-    objectives, held_out = (
-        [_read_objective(profile, entry, settings, files) for entry in given(key).items()]
-        for key in ("data", "hold_out")
-    )
-    specs, stated = profile.model.parameters, given("parameters").mapping()
+    stated, bounds = given("parameters").mapping(), given("bounds").mapping(profile.settable)
+    asked = [name.strip() for item in given("free").items() for name in item.text().split(",")]
+    first, *others = (_own_parameters(entry).mapping(profile.settable) for entry in given("data").items())
+    common = [name for name in first if all(name in other for other in others)]
+    profile = with_parts(profile, [*asked, *bounds, *common])
+    objectives, held_out, files = _read_files(profile, settings)
+    wanted = [
+        name
+        for each in objectives
+        if each.kind == "oscillation" and given("free").value is None
+        for name in needed_to_oscillate(profile, each.model.input_unit)
+        if name not in (*stated, *each.data.bench)
+    ]
+    if wanted:
+        profile = with_parts(profile, wanted)
+        objectives, held_out, files = _read_files(profile, settings)
+    specs = profile.model.parameters
     bearing = {name for each in objectives for name in each.parameters() - set(each.data.bench)}
     counted = {
         name: value for each in objectives for name, value in each.counted.items() if name not in stated
     }
-    bounds = given("bounds").mapping(specs)
     if given("free").value is None:
-        taken = {*stated, *counted, *(name for name, spec in specs.items() if spec.default is not None)}
-        free = [name for name in specs if (name in bearing and name not in taken) or name in bounds]
+        open_to_fit = bearing.intersection(characteristic(profile.model)) - {*stated, *counted}
+        free = [name for name in specs if name in open_to_fit or name in bounds]
     else:
-        free = [name.strip() for item in given("free").items() for name in item.text().split(",")]
+        free = asked
     for name in free:
         if name not in specs:
-            raise given("free").error(f"the model has no parameter {name!r}. {suggest(name, specs)}")
+            raise given("free").error(f"the model has no parameter {name!r}. {suggest(name, profile.settable)}")
     for name in bounds.keys() - set(free):
         raise bounds[name].error("it has bounds but is not free. Add it to the free parameters.")
     if not free:
@@ -101,6 +114,19 @@ def _limits(profile: Profile, name: str, asked: Field | None) -> tuple[float, fl
     return low, high
 
 
+def _own_parameters(entry: Field) -> Field:
+    return entry.get("parameters") if isinstance(entry.value, dict) else Field(None, entry.origin)
+
+
+def _read_files(profile: Profile, settings: Field) -> tuple[list[Objective], list[Objective], list[Path]]:
+    files: list[Path] = []
+    objectives, held_out = (
+        [_read_objective(profile, entry, settings, files) for entry in settings.get(key).items()]
+        for key in ("data", "hold_out")
+    )
+    return objectives, held_out, files
+
+
 def _read_objective(profile: Profile, entry: Field, settings: Field, files: list[Path]) -> Objective:
     own = (
         entry.mapping(("file", "parameters", *PER_FILE), required=("file",))
@@ -116,17 +142,19 @@ def _read_objective(profile: Profile, entry: Field, settings: Field, files: list
         files.append(source.path())
         name, table = source.path().name, table_from(source.path(), options)
     files += drive_files(option("drive"))
-    changes = own.get("parameters", Field(None, entry.origin))
-    bench = {key: profile.model.parameters[key] for key in changes.mapping(profile.parameters)}
+    changes = _own_parameters(entry)
+    bench = {key: profile.settable[key] for key in changes.mapping(profile.settable)}
     values = {key: changes.get(key).quantity(spec.unit) for key, spec in bench.items()}
     for key, spec in bench.items():
         with changes.get(key).blame():
             spec.check(values[key])
+    if parts := {key: values[key] for key in bench_parts(profile, values)}:
+        profile = profile.replace(**parts)
     drop = option("drop_missing").value is not None and option("drop_missing").flag()
     data = Measurement(name, table, option("drive"), values, drop, list(table.notes))
     kind = None if option("measurement").value is None else option("measurement").choice(KINDS)
     with Field(None, table.origin).blame():
-        objectives = objective_of(profile.model, data, {**profile.parameters, **values}, kind)
+        objectives = objective_of(profile, data, kind)
     assumed = [
         f"{c.name!r} ({c.basis})" for c in data.table.columns if c.name in data.taken and "assumed" in c.basis
     ]

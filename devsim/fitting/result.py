@@ -72,6 +72,8 @@ class Fit:
         found = {name: getattr(self, name) for name in names}
         found["parameters"] = {name: vars(estimate) for name, estimate in self.parameters.items()}
         found["inherited"] = [name for name, origin in origins.items() if origin.startswith("inherited")]
+        specs = self.profile.settable
+        found["proposal_units"] = {name: specs[name].unit for name in self.proposal or () if name in specs}
         return _finite(found)
 
 

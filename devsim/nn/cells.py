@@ -12,16 +12,16 @@ from devsim.compiler.adjoint import plain
 from devsim.compiler.algebra import expand_extrema
 from devsim.compiler.roots import explicit
 from devsim.engine.reference import TorchFunction, torch_function
-from devsim.errors import DevsimError
+from devsim.errors import DevsimError, warn_once
 from devsim.nn.exact import ExactBuffers
 from devsim.nn.values import Shape, chosen_seed
-from devsim.physics.expression import Node, number, substitute, symbol
+from devsim.physics.expression import Node, evaluator, number, substitute, symbol, symbols_in
 from devsim.physics.profile import Profile
+from devsim.physics.roles import DEFECTS, LIMITS, PULSE_COUNT, READING, roles_of
 from devsim.physics.spread import deviates, drawn_devices
 from devsim.physics.synapse import pulse_rules
 
-# A model that lacks one of these parameters lacks that defect.
-DEFECTS = ("levels", "program_noise", "write_noise", "read_noise", "stuck_low", "stuck_high")
+_MAX_PULSES = 100_000
 
 
 @functools.lru_cache(maxsize=64)
@@ -44,6 +44,40 @@ def _functions(profile: Profile) -> dict[int, TorchFunction | None]:
     return {sign: function(rule, sign) for sign, rule in (rules | {0: reading}).items()}
 
 
+@functools.lru_cache(maxsize=64)
+def pulse_count(profile: Profile) -> float:
+    """Return the pulses from end to end of the range. Where the model does not declare them, they are counted."""
+    model, values, names = explicit(profile.model), profile.parameters, roles_of(profile.model)
+    if PULSE_COUNT in names:
+        return values[names[PULSE_COUNT]]
+    (state, rules), (low, high) = pulse_rules(model), (values[names[role]] for role in LIMITS)
+    known = {name: number(value) for name, value in {**values, model.input: 1}.items()}
+    potentiate, conductance = evaluator([substitute(rules[1], known)]), low
+    for count in range(1, _MAX_PULSES):
+        [conductance] = potentiate({state: conductance})
+        if high - conductance < 1e-4 * (high - low):
+            return float(count)
+    raise DevsimError(
+        f"profile {profile.name!r}: {_MAX_PULSES:,} pulses do not take a cell across its range. Give the parameter "
+        f"that says how many do 'role: {PULSE_COUNT}'."
+    )
+
+
+def _warn_of_idle_parameters(profile: Profile) -> None:
+    """A defect acts only through its role, so one that lacks it would pass for a perfect cell."""
+    model = profile.model
+    actions = (new for event in model.events.values() for _, new in event.actions)
+    conditions = (node for event in model.events.values() for node in (event.condition, event.gate, event.delay))
+    equations = (*model.quantities.values(), *model.derivatives.values(), *model.residuals)
+    used = symbols_in(*equations, *model.outputs.values(), *actions, *conditions)
+    for name, parameter in model.parameters.items():
+        if profile.parameters[name] and not parameter.role and name not in used:
+            warn_once(
+                f"profile {profile.name!r}: {name} has no effect, as it is in no equation. If it is a defect or "
+                "belongs to reading, give it its 'role'."
+            )
+
+
 class Cells(ExactBuffers):
     """Tensors are [2, *shape], the positive cells first, and conductances are in siemens."""
 
@@ -56,16 +90,20 @@ class Cells(ExactBuffers):
         super().__init__()
         self.profile, self.ages = profile, _functions(profile)[0] is not None
         values, shape = profile.parameters, (2, *shape)
-        self.defects = {name: values.get(name, 0.0) for name in DEFECTS}
+        names = roles_of(profile.model)
+        _warn_of_idle_parameters(profile)
+        self.defects = {role: values[names[role]] if role in names else 0.0 for role in DEFECTS}
         if self.defects["levels"] % 1 or self.defects["levels"] == 1:
             raise DevsimError(
-                f"profile {profile.name!r}: levels: got {self.defects['levels']:g}. Write a whole number from 2, or 0."
+                f"profile {profile.name!r}: {names['levels']}: got {self.defects['levels']:g}. "
+                "Write a whole number from 2, or 0."
             )
-        if scattered := set(profile.spread) & {*DEFECTS, "V_read", "t_read"}:
+        if scattered := set(profile.spread) & {names[role] for role in (*DEFECTS, *READING) if role in names}:
             raise DevsimError(
                 f"profile {profile.name!r}: {min(scattered)} is one value for all cells. Drop its spread."
             )
-        self.low, self.range = values["G_min"], values["G_max"] - values["G_min"]
+        self.low, high = (values[name] for name in self._limits())
+        self.range = high - self.low
         number = int(chosen_seed("synapses", seed))
         for name, drawn in drawn_devices(profile.model, values, profile.spread, number, shape).items():
             self.register_buffer(f"value_{name}", torch.tensor(drawn))
@@ -77,11 +115,14 @@ class Cells(ExactBuffers):
         self.register_buffer("w_max", torch.zeros((), dtype=torch.float64))
         self.conductance = self.within_limits(self.conductance)
 
+    def _limits(self) -> list[str]:
+        return [roles_of(self.profile.model)[role] for role in LIMITS]
+
     @property
     def ideal(self) -> bool:
         """Does programming give exactly the weights that were asked for?"""
         lasting = [value for name, value in self.defects.items() if name != "write_noise"]
-        return not (any(lasting) or self.ages or {"G_min", "G_max"} & set(self.profile.spread))
+        return not (any(lasting) or self.ages or set(self._limits()) & set(self.profile.spread))
 
     def _value(self, name: str) -> Tensor | float:
         return (
@@ -92,7 +133,7 @@ class Cells(ExactBuffers):
         """Return what the cells can hold of it."""
         low, high = (
             torch.as_tensor(self._value(name), dtype=conductance.dtype, device=conductance.device)
-            for name in ("G_min", "G_max")
+            for name in self._limits()
         )
         if self.defects["stuck_low"] or self.defects["stuck_high"]:
             conductance = torch.where(self.stuck == 0, conductance, self.stuck * math.inf)

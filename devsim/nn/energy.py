@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from devsim.nn.accurate import AccurateRun, accurate
 from devsim.nn.modes import evaluating
 from devsim.nn.synapses import Synapses
+from devsim.physics.roles import READING, roles_of
 from devsim.private_api.torch import convolve
 
 
@@ -38,10 +39,8 @@ class Meter:
         totals = self._weights.setdefault(layer, Counter())
         totals["synaptic_operations"] += summed((x != 0).double(), torch.ones_like(layer.weight))
         if _reads_cells(layer):
-            values = layer.profile.parameters
-            totals["energy"] += (
-                values["V_read"] ** 2 * values["t_read"] * summed(x.square(), layer.conductances().sum(0))
-            )
+            volts, seconds = (layer.profile.parameters[roles_of(layer.profile.model)[role]] for role in READING)
+            totals["energy"] += volts**2 * seconds * summed(x.square(), layer.conductances().sum(0))
 
     def to_frame(self, inferences: int) -> pd.DataFrame:
         rows = []
@@ -68,7 +67,7 @@ class Meter:
 
 
 def _reads_cells(layer: nn.Module) -> bool:
-    return isinstance(layer, Synapses) and {"V_read", "t_read"} <= set(layer.profile.parameters)
+    return isinstance(layer, Synapses) and set(READING) <= set(roles_of(layer.profile.model))
 
 
 @contextmanager

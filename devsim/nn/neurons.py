@@ -163,6 +163,8 @@ class Neurons(TimeLayer):
     def _at_rest(self, like: Tensor) -> State:
         engine = self.circuit.engine
         state = dict(zip(engine.program.states, engine.start(self.circuit.coefficients(), like), strict=True))
+        if self.profile.model.resting:
+            state |= {name: x.to(state[name]).expand_as(like) for name, x in self.circuit.settled().items()}
         if DRAW in state:
             draw = torch.randint(-LARGEST_DRAW, LARGEST_DRAW, like.shape, device=like.device)
             state[DRAW] = (draw + (draw >= 0)).to(working_dtype(like.dtype))
@@ -199,7 +201,7 @@ class Neurons(TimeLayer):
     ) -> tuple[Tensor, Tensor]:
         """The unchecked call behind the others; states are stacked, [states, B, ...]."""
         source, circuit = held_source(x), self.circuit
-        if first is None and circuit.profile.threshold_noise:
+        if first is None and (circuit.profile.threshold_noise or circuit.profile.model.resting):
             first = torch.stack(list(self._at_rest(x[0]).values()))
         arguments = (
             self.backend,

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from devsim.analysis.firing_range import input_mapping
 from devsim.analysis.stability import check_stable, coarse_step_advice, decay_rates
+from devsim.analysis.steady_start import settled_states
 from devsim.analysis.time_step import with_time_step
 from devsim.compiler import step as symbols
 from devsim.compiler.adjoint import plain
@@ -26,6 +27,7 @@ from devsim.nn.exact import ExactBuffers
 from devsim.nn.ranges import ranges_of
 from devsim.nn.surrogate import Surrogate
 from devsim.nn.values import Shape, chosen_seed, fits, read_value
+from devsim.physics.bench import bench_parameters
 from devsim.physics.expression import TRUE, Node, apply, evaluate, substitute, symbol
 from devsim.physics.model import SPIKE, Model
 from devsim.physics.profile import Profile
@@ -35,6 +37,39 @@ from devsim.private_api.torch import in_func_transform
 _DERIVED = ("_engine", "_is_valid")
 
 
+def _key(kind: str, name: str) -> str:
+    """PyTorch keeps dots for the paths of modules."""
+    return f"{kind}_{name.replace('.', '__')}"
+
+
+def check_neuron(model: Model) -> None:
+    if SPIKE not in model.events:
+        remedy = "Give it an event named 'spike'."
+        if model.circuit:
+            remedy = "Give the circuit a device that does, or such as 'spike: {node: a, above: 1 V}'."
+        raise DevsimError(f"model {model.name!r} never fires. {remedy}")
+    if not model.needs_drive:
+        raise DevsimError(
+            f"circuit {model.name!r} has no input for a network to drive. Add 'input: {{v_in: V}}', and make it "
+            "the value of a source."
+        )
+    if not model.states:
+        raise DevsimError(f"model {model.name!r} has no state, so it remembers nothing. Give it a capacitor.")
+    if len({_key("", name) for name in model.parameters}) < len(model.parameters):
+        raise DevsimError(f"model {model.name!r}: two names differ only by '.' and '__'. Rename one.")
+
+
+def _on_its_bench(profile: Profile, given: Mapping[str, Any], shape: Shape | None) -> Profile:
+    """Give a device the parts of the bench that only the layer's own values name, and then its default source."""
+    parts = bench_parameters(profile.model.device) if profile.model.device else {}
+    added = {
+        name: read_value(name, given[name], part, shape).median().item()
+        for name, part in parts.items()
+        if name in given and not profile.parameters.get(name)
+    }
+    return (profile.replace(**added) if added else profile).driven_by(None)
+
+
 @functools.lru_cache(maxsize=256)
 def _engine_for(program: Program) -> Engine:
     return Engine(program)
@@ -42,7 +77,7 @@ def _engine_for(program: Program) -> Engine:
 
 class NeuronParameters(ExactBuffers):
     """The state dict holds `value_<name>` (SI) for the values that were passed in, drawn or are learned,
-    and `shift_<name>` for what the optimiser has done to the learned ones.
+    and `shift_<name>` for what the optimiser has done to the learned ones. A dot in a name stands as `__`.
     """
 
     seed: Tensor
@@ -58,9 +93,10 @@ class NeuronParameters(ExactBuffers):
         seed: int | None,
     ) -> None:
         super().__init__()
+        profile = _on_its_bench(profile, given, shape)
         model = profile.model
-        if SPIKE not in model.events:
-            raise DevsimError(f"Neurons: model {model.name!r} never fires. Give it an event named 'spike'.")
+        with Field(None, "Neurons").blame():
+            check_neuron(model)
         _check_solvable(model, profile.parameters)
         profile = with_time_step(profile)
         assert profile.dt is not None
@@ -78,7 +114,7 @@ class NeuronParameters(ExactBuffers):
             value = read_value(name, given.get(name, profile.parameters[name]), parameter, shape)
             if profile.spread.get(name) and value.ndim == 0:
                 self.spread[name] = profile.spread[name]
-            self.register_buffer(f"value_{name}", value, persistent=name in (*given, *learn, *self.spread))
+            self.register_buffer(_key("value", name), value, persistent=name in (*given, *learn, *self.spread))
         if any(profile.spread.values()):
             self.register_buffer("seed", chosen_seed("Neurons", seed))
         start = self.starting_values()
@@ -90,7 +126,7 @@ class NeuronParameters(ExactBuffers):
                 f"Neurons(parameters): got shapes {shapes}. Give one value for each neuron."
             ) from None
         for name in self.learned:
-            self.register_parameter(f"shift_{name}", nn.Parameter(torch.zeros(shape or start[name].shape)))
+            self.register_parameter(_key("shift", name), nn.Parameter(torch.zeros(shape or start[name].shape)))
 
         self.input_scale, self.input_offset = input_mapping(profile)
         self.settings = {
@@ -112,7 +148,7 @@ class NeuronParameters(ExactBuffers):
     @property
     def awaits_draw(self) -> bool:
         """Without a shape, the first input says how many neurons to draw."""
-        return any(getattr(self, f"value_{name}").ndim == 0 for name in self.spread)
+        return any(getattr(self, _key("value", name)).ndim == 0 for name in self.spread)
 
     @torch.compiler.disable
     @torch.inference_mode(False)
@@ -122,7 +158,7 @@ class NeuronParameters(ExactBuffers):
         for name, values in drawn_devices(
             self.profile.model, nominal, self.spread, int(self.seed), shape
         ).items():
-            setattr(self, f"value_{name}", torch.tensor(values, device=self.seed.device))
+            setattr(self, _key("value", name), torch.tensor(values, device=self.seed.device))
         self.shape = tuple(shape)
         self._refresh()
 
@@ -175,16 +211,28 @@ class NeuronParameters(ExactBuffers):
         return self._engine
 
     def starting_values(self) -> dict[str, Tensor]:
-        return {name: getattr(self, f"value_{name}") for name in self.names}
+        return {name: getattr(self, _key("value", name)) for name in self.names}
 
     def values(self) -> dict[str, Tensor]:
         """Return every parameter as it is now, in SI and float64."""
         start = self.starting_values()
         now = dict(start)
         for name in self.learned:
-            shift = getattr(self, f"shift_{name}")
+            shift = getattr(self, _key("shift", name))
             now[name] = self.ranges[name].move(name, shift.to(start[name].device).double(), start, now)
         return now
+
+    @torch.compiler.disable
+    def settled(self) -> dict[str, Tensor]:
+        """Return the states of a circuit that starts from its steady state, in SI. They carry no gradient."""
+        if self.learned:
+            return self._settle(self.values())
+        return self._settled
+
+    def _settle(self, values: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        with Field(None, "Neurons").blame():
+            states = settled_states(self.profile.model, _as_numpy(values))
+        return {name: torch.tensor(state, device="cpu") for name, state in states.items()}
 
     def coefficients(self) -> Tensor:
         if self._is_valid is None:
@@ -236,17 +284,18 @@ class NeuronParameters(ExactBuffers):
                 raise DevsimError(
                     f"Neurons(learn): {name} starts on its bound and could not move. Start it inside."
                 )
+        self._settled = self._settle(start)
         self.fixed_coefficients: Tensor = next(iter(start.values()), torch.zeros((), dtype=torch.float64))
         self.fixed_coefficients = self._coefficients_of(start)
 
     def _load_from_state_dict(self, source: dict[str, Any], prefix: str, *arguments: Any) -> None:
-        stored = {name: source[key] for name in self.names if (key := f"{prefix}value_{name}") in source}
+        stored = {name: source[key] for name in self.names if (key := prefix + _key("value", name)) in source}
         if self.awaits_draw:
             self.shape = tuple(torch.broadcast_shapes(*(value.shape for value in stored.values())))
         for name, value in stored.items():
             # The layer takes on stored values even if it was built without them.
             if fits(value.shape, self.shape):
-                self.register_buffer(f"value_{name}", self.fixed_coefficients.new_empty(value.shape))
+                self.register_buffer(_key("value", name), self.fixed_coefficients.new_empty(value.shape))
         super()._load_from_state_dict(source, prefix, *arguments)
         if stored:
             self._refresh()

@@ -13,7 +13,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from devsim.config.field import Field
 from devsim.errors import check_choice
-from devsim.nn.cells import Cells
+from devsim.nn.cells import Cells, pulse_count
 from devsim.nn.spike_layers import SpikeConv2d, SpikeLinear
 from devsim.physics.profile import Profile, ProfileLike, load_profile
 
@@ -107,7 +107,7 @@ class Synapses(nn.Module):
             cells.conductance.copy_(cells.programmed(weight / written, fresh_error=False))
             self.weight.copy_(self._written_weight())
             return
-        steps = self.profile.parameters.get("N", 64.0)
+        steps = pulse_count(self.profile)
         wanted = (weight - self._written_weight()) * (steps / written)
         counts = wanted.trunc().clamp_(-steps, steps)
         # The cell that opposes the change is emptied first, so that one of each pair rests near G_min.

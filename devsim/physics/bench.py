@@ -23,6 +23,8 @@ PARAMETERS = {
     "G_probe": Parameter("S", None, _ANY, "conductance of a probe across the capacitor"),
     "C_probe": Parameter("F", None, _ANY, "capacitance of that probe and its cable"),
 }
+OSCILLATOR = ("R_s", "C_m")  # the parts that make one of a switch; the others belong to instruments
+TYPICAL = {"R_s": 1e4, "C_m": 1e-9, "R_sense": 50.0, "G_probe": 1e-6, "C_probe": 1e-11}
 SOURCES = {"voltage": "V", "current": "A"}
 
 

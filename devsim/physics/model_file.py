@@ -13,6 +13,7 @@ from devsim.config.units import dimension_of
 from devsim.config.yaml_file import read_yaml
 from devsim.errors import quote, suggest
 from devsim.files import locate
+from devsim.physics import roles
 from devsim.physics.dimensions import Kind, check_kind, kind_of
 from devsim.physics.expression import FALSE, TRUE, Node, in_order, number, substitute, symbols_in
 from devsim.physics.model import BOUNDS, MAX_MODES, SPIKE, Event, Model, Parameter, State, Terminals
@@ -83,7 +84,9 @@ class _ModelReader:
     def read(self, default_name: str) -> Model:
         get = self.document.get
         input_name, input_unit = self.input()
-        parameters = {name: self.parameter(name, spec) for name, spec in get("parameters").mapping().items()}
+        parameters = self.with_roles(
+            {name: self.parameter(name, spec) for name, spec in get("parameters").mapping().items()}
+        )
         self.fixed = {name: self.kinds[name] for name in parameters}
         state_fields = get("states").mapping()
         state_units = {name: self.state_unit(name, spec) for name, spec in state_fields.items()}
@@ -188,7 +191,7 @@ class _ModelReader:
         return node
 
     def parameter(self, name: str, spec: Field) -> Parameter:
-        entries = spec.mapping(("unit", "default", *BOUNDS, "doc"), required=("unit",))
+        entries = spec.mapping(("unit", "default", *BOUNDS, "role", "doc"), required=("unit",))
         unit = self.declare(name, spec, entries["unit"])
         bounds = {word: entries[word].quantity(unit) for word in BOUNDS if word in entries}
         parameter = Parameter(unit, None, bounds, spec.get("doc", "").text())
@@ -197,6 +200,29 @@ class _ModelReader:
         with entries["default"].blame():
             parameter.check(default := entries["default"].quantity(unit))
         return replace(parameter, default=default)
+
+    def with_roles(self, parameters: dict[str, Parameter]) -> dict[str, Parameter]:
+        get, is_device = self.document.get, "terminals" in self.document.mapping()
+        holders: dict[str, str] = {}
+        for name, spec in get("parameters").mapping().items():
+            if (entry := spec.get("role")).value is None:
+                continue
+            role = entry.choice(roles.UNITS)
+            if role in holders:
+                raise entry.error(f"{holders[role]!r} has this role already. Keep one.")
+            if not roles.suits(role, parameters[name]):
+                raise entry.error(
+                    f"this role takes the unit {roles.UNITS[role]}, but got {parameters[name].unit}. Change one."
+                )
+            if role == roles.LOAD and is_device:
+                raise entry.error("a device's load is on its bench, as R_s. Leave the role out.")
+            holders[role], parameters[name] = name, replace(parameters[name], role=role)
+        if not holders and not is_device:
+            parameters = roles.with_customary_roles(parameters)
+        named = str(get("outputs").get("ambient").value).strip()  # the older way to declare it
+        if roles.AMBIENT not in holders and named in parameters:
+            parameters[named] = replace(parameters[named], role=roles.AMBIENT)
+        return parameters
 
     def state_unit(self, name: str, spec: Field) -> str:
         entries = spec.mapping(("unit", "start", "values", "doc"))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from devsim.errors import DevsimError
 from devsim.physics.expression import Node
 from devsim.physics.model import Model
+from devsim.physics.roles import LIMITS, roles_of
 
 PULSES = {1: "potentiate", -1: "depress"}
 
@@ -16,10 +17,10 @@ def is_synapse(model: Model) -> bool:
 def pulse_rules(model: Model) -> tuple[str, dict[int, Node]]:
     """Return the conductance's name, and its value after one pulse up (1) or down (-1)."""
     units = [state.unit for state in model.states.values()]
-    if not is_synapse(model) or units != ["S"] or not {"G_min", "G_max"} <= set(model.parameters):
+    if not is_synapse(model) or units != ["S"] or not set(LIMITS) <= set(roles_of(model)):
         raise DevsimError(
             f"model {model.name!r} is no synapse. Write 'reram_synapse', or a model with one state in S, the "
-            "parameters G_min and G_max, and the events 'potentiate' and 'depress'."
+            f"events 'potentiate' and 'depress', and parameters with the roles {' and '.join(LIMITS)}."
         )
     [state] = model.states
     after = {sign: model.after_event(model.events[name]) for sign, name in PULSES.items()}

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from devsim.analysis.stability import diverging
+from devsim.analysis.steady_start import settle
 from devsim.analysis.time_step import with_time_step
 from devsim.errors import DevsimError
 from devsim.physics.model import SPIKE
@@ -41,7 +42,8 @@ def run(
     steps, steady_from = round(duration / step), drive.steady_from(duration) or 0.0
     waveform = drive.at((np.arange(steps) + 0.5) * step)
     counted_from = round((steady_from + duration) / 2 / step)
-    statistics = spike_statistics(profile, values, gains, waveform, step, counted_from)
+    starts, rested = settle(profile.model, values)
+    statistics = spike_statistics(profile, values, gains, waveform, step, counted_from, starts)
 
     found = np.zeros(len(gains), summary.SUMMARY)
     # As in the accurate solver, the last cycle stands in when the second half holds no whole one.
@@ -58,4 +60,5 @@ def run(
     lost = summary.NO_SOLUTION if profile.model.unknowns else summary.RUNAWAY
     found["status"][~np.isfinite(list(statistics.states.values())).all(0)] = lost
     found["status"][np.broadcast_to(diverging(profile, values), len(gains))] = summary.DIVERGING
+    found["status"][np.broadcast_to(~rested, len(gains))] = summary.RESTLESS
     return Outcome(found, {profile.model.input: gains * waveform[-1]} | statistics.states, found["energy"])

@@ -13,7 +13,7 @@ model:
     V_th: {unit: V, doc: it turns on here}
     V_hold: {unit: V, doc: and off here}
     C_m: {unit: F, above: 0, doc: parallel capacitor}
-    R_s: {unit: ohm, above: 0, doc: series load}
+    R_s: {unit: ohm, above: 0, role: load, doc: series load}
   require:
     - 0 < V_hold < V_th
     - R_on < R_off

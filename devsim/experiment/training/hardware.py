@@ -11,11 +11,13 @@ from devsim.compiler.roots import explicit
 from devsim.config.field import Field
 from devsim.experiment.document import Document, long_form
 from devsim.nn.cells import Cells
+from devsim.nn.parameters import check_neuron
 from devsim.nn.synapses import UPDATES
 from devsim.physics.expression import evaluate
-from devsim.physics.model import SPIKE
 from devsim.physics.profile import Profile, read_profile
+from devsim.physics.roles import characteristic
 from devsim.physics.spread import read_share
+from devsim.physics.synapse import is_synapse
 
 
 @dataclass(frozen=True)
@@ -43,12 +45,13 @@ class Hardware:
 
 def read_hardware(document: Document) -> Hardware:
     given = document.settings.get
-    profile = _with_spread(document.profile(), given("spread"))
-    if SPIKE not in profile.model.events:
+    profile = _with_spread(document.profile().driven_by(None), given("spread"))
+    if is_synapse(profile.model):
         raise given("profile").error(
             f"model {profile.model.name!r} never fires. Name a neuron; synapses have their own key."
         )
     with given("profile").blame():
+        check_neuron(profile.model)
         stepped = with_time_step(profile)
         scale, offset = input_mapping(stepped)
     neurons = stepped.replace(input_scale=scale, input_offset=offset)
@@ -71,12 +74,12 @@ def read_hardware(document: Document) -> Hardware:
 
 
 def _with_spread(profile: Profile, section: Field) -> Profile:
-    """A lone share goes to every parameter for which the model has no default."""
+    """A lone share goes to every parameter that tells one specimen from another."""
     specs = profile.model.parameters
     if isinstance(section.value, dict | None):
         shares = {name: read_share(entry) for name, entry in section.mapping(specs).items()}
     else:
-        shares = {name: read_share(section) for name, spec in specs.items() if spec.default is None}
+        shares = {name: read_share(section) for name in characteristic(profile.model)}
     return replace(
         profile, spread={name: share for name, share in {**profile.spread, **shares}.items() if share}
     )

@@ -34,6 +34,14 @@ def refuse_noise(name: str, values: np.ndarray) -> None:
         )
 
 
+def _is_ripple(time: np.ndarray, values: np.ndarray, crossings: np.ndarray, swing: float) -> bool:
+    """Are these swings only the noise on a response that has settled? Such are small, and keep no time."""
+    if swing > 0.4 * np.ptp(values):
+        return False
+    late, periods = values[time >= np.median(crossings)], np.diff(crossings[::2])
+    return bool(persistence(late - late.mean()) < 0.2 or periods.std() > 0.25 * periods.mean())
+
+
 def find_trace(
     data: Measurement, drive: float, time: np.ndarray, signals: dict[str, np.ndarray]
 ) -> Trace | None:
@@ -48,7 +56,7 @@ def find_trace(
         crossings, low, high = cycle_crossings(time[rows], main[rows])
         if len(crossings) >= 20:
             break
-    if len(crossings) < 6:
+    if len(crossings) < 6 or _is_ripple(time, main, crossings, high - low):
         return None
     # In a long capture, fewer whole cycles keep the discharge resolved where thinning would not.
     ends = np.searchsorted(time, crossings[1::2]) - (first := int(np.searchsorted(time, crossings[0])))

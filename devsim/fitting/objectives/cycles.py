@@ -7,7 +7,7 @@ import numpy as np
 from devsim.fitting.features.signal import cycle_crossings
 from devsim.fitting.features.trace import Trace
 from devsim.fitting.objectives.objective import Axis, Feature, Objective, Series, Values
-from devsim.fitting.objectives.response import UNITS, Sampler, bearing_on, observable
+from devsim.fitting.objectives.response import Sampler, bearing_on, observable, probes, unit_of
 from devsim.physics.model import Model
 from devsim.solver.drive import constant
 
@@ -28,7 +28,7 @@ class Cycles(Objective):
         cuts = crossings[self.edge :: 2]
         self.periods, self.inside = np.diff(cuts), (trace.time >= cuts[0]) & (trace.time < cuts[-1])
         self.place = np.interp(trace.time, cuts, np.arange(len(cuts))) % 1
-        self.outputs = {name: observable(model)[name] for name in trace.signals}
+        self.outputs = {name: (observable(model) | probes(model))[name] for name in trace.signals}
         times = np.linspace(0.5, 1, _PERIODS * _POINTS // 2) * _PERIODS * self.periods.mean()
         self.sampler = Sampler(model, self.outputs, constant(trace.drive), times)
         self.figures = {"frequency": (1 / self.periods.mean(), "Hz"), "cycles": (len(self.periods), "1")}
@@ -47,7 +47,7 @@ class Cycles(Objective):
         series = [
             Series(
                 n,
-                UNITS[n],
+                unit_of(n),
                 time,
                 found,
                 np.interp(at, times, model[n]),

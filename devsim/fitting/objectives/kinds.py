@@ -8,6 +8,7 @@ import numpy as np
 
 from devsim.analysis.relaxation import oscillator_of
 from devsim.errors import DevsimError, quote
+from devsim.fitting.bench import as_oscillator, on_its_source
 from devsim.fitting.features.loops import is_sweep
 from devsim.fitting.features.signal import noise_of
 from devsim.fitting.features.trace import find_trace, refuse_noise
@@ -15,21 +16,25 @@ from devsim.fitting.measurement import Measurement
 from devsim.fitting.objectives.cycles import Cycles
 from devsim.fitting.objectives.frequency import Frequencies
 from devsim.fitting.objectives.iv import CurrentVoltage, read_loops
-from devsim.fitting.objectives.objective import Objective, Values
+from devsim.fitting.objectives.objective import Objective
 from devsim.fitting.objectives.oscillation import Oscillation
 from devsim.fitting.objectives.pulses import Pulses
-from devsim.fitting.objectives.response import UNITS, Response, bearing_on, observable
+from devsim.fitting.objectives.response import UNITS, Response, bearing_on, observable, probes
 from devsim.fitting.objectives.thermal import Thermal
+from devsim.physics.expression import Node
 from devsim.physics.model import Model
+from devsim.physics.profile import Profile
 from devsim.physics.synapse import is_synapse
 from devsim.solver.drive import Drive, constant, read_drive, waveform
 
 KINDS = ("iv", "oscillation", "response", "frequency", "temperature", "pulses")
 
 
-def objective_of(model: Model, data: Measurement, values: Values, kind: str | None) -> Objective:
+def objective_of(profile: Profile, data: Measurement, kind: str | None) -> Objective:
+    model, values = on_its_source(profile, data).model, {**profile.parameters, **data.bench}
+    oscillator = oscillator_of(as_oscillator(profile).model)
     _find_named_drive(model, data)
-    kind = kind or _kind_of(model, data)
+    kind = kind or _kind_of(model, data, is_switch=oscillator is not None)
     if kind == "pulses":
         return Pulses(model, data)
     if kind == "temperature":
@@ -38,7 +43,7 @@ def objective_of(model: Model, data: Measurement, values: Values, kind: str | No
         return Frequencies(model, data, "drive" if data.has("drive") else _input_role(model))
     if kind != "iv":
         return _in_time(model, data, kind)
-    if not (oscillator := oscillator_of(model)) or not oscillator.current_of:
+    if not oscillator or not oscillator.current_of:
         raise DevsimError(
             f"an I-V loop needs a switch with one voltage and a 'current' output, which model {model.name!r} is not. "
             "Fit 'vo2_switch', or give the file a time column."
@@ -51,12 +56,8 @@ def _input_role(model: Model) -> str:
 
 
 def _find_named_drive(model: Model, data: Measurement) -> None:
-    names = {"drive", model.input.lower().replace("_", "")}
-    for column in (
-        data.table.columns if not data.has("drive") and model.input.lower() not in ("v", "i") else ()
-    ):
-        stem = re.sub(r"[\s_]|[(\[].*", "", column.name.lower())
-        if stem in names and column.basis != "as asked" and column.unit_name in ("", model.input_unit):
+    for column in data.drive_columns(model.input):
+        if column.unit_name in ("", model.input_unit):
             data.assume(column, "drive")
     for column in data.table.having("drive"):
         if column.unit_name not in ("", model.input_unit):
@@ -65,7 +66,7 @@ def _find_named_drive(model: Model, data: Measurement) -> None:
             )
 
 
-def _kind_of(model: Model, data: Measurement) -> str:
+def _kind_of(model: Model, data: Measurement, is_switch: bool) -> str:
     if is_synapse(model):
         return "pulses"
     if data.has("frequency"):
@@ -77,7 +78,7 @@ def _kind_of(model: Model, data: Measurement) -> str:
     undriven = data.drive.value is None and not data.has("drive")
     if data.has("voltage", "current") and undriven:
         voltage = data.table.having("voltage")[0].values
-        if not data.has("time") or (oscillator_of(model) and is_sweep(voltage[np.isfinite(voltage)])):
+        if not data.has("time") or (is_switch and is_sweep(voltage[np.isfinite(voltage)])):
             return "iv"
     return ""
 
@@ -95,10 +96,23 @@ def _name_bare_columns(model: Model, data: Measurement) -> None:
         data.assume(columns[1], role, f"in {UNITS[role]}")
 
 
+def _find_probes(model: Model, data: Measurement) -> dict[str, Node]:
+    """A column named as in a circuit's trace, such as v(b), is of that very node or part."""
+    outputs, known = observable(model), probes(model)
+    for column in data.table.columns if known else ():
+        heading = re.match(r"\s*[vi]\(\w+\)", column.name, re.IGNORECASE)
+        names = [name for name in known if heading and name.lower() == heading[0].strip().lower()]
+        if len(names) == 1 and column.role in UNITS:
+            role = next((role for role, node in outputs.items() if node is known[names[0]]), names[0])
+            outputs[role] = known[names[0]]
+            data.assume(column, role)
+    return outputs
+
+
 def _in_time(model: Model, data: Measurement, kind: str) -> Objective:
     _name_bare_columns(model, data)
     data.column("time")
-    outputs, role = observable(model), _input_role(model)
+    outputs, role = _find_probes(model, data), _input_role(model)
     needs_drive = model.input in bearing_on(model, *outputs.values())
     if needs_drive and data.drive.value is None and not data.has("drive"):
         if not data.has(role) or not any(data.has(other) for other in outputs if other != role):
@@ -132,11 +146,12 @@ def _in_time(model: Model, data: Measurement, kind: str) -> Objective:
         signals["voltage"] = (drive.at(np.maximum(time, 0)) if level is None else level) - signals["voltage"]
     refuse_noise(*next(iter(signals.items())))
 
-    if level and kind != "response" and (trace := find_trace(data, level, time, signals)):
+    runs_freely = (level or not model.needs_drive) and not model.is_clocked
+    if runs_freely and kind != "response" and (trace := find_trace(data, level or 0.0, time, signals)):
         oscillator = oscillator_of(model)
-        if oscillator and "voltage" in signals:
+        if oscillator and "voltage" in signals and signals.keys() <= UNITS.keys():
             return Oscillation(oscillator, trace)
-        if model.events or len(model.derivatives) > 1:
+        if model.events or len(model.derivatives) > 1 or model.device:
             return Cycles(model, trace)
     if kind == "oscillation":
         raise DevsimError(

@@ -15,6 +15,7 @@ from devsim.fitting.objectives.objective import Axis, Feature, Objective, Series
 from devsim.instruments.table import Column
 from devsim.physics.expression import evaluator, number, substitute
 from devsim.physics.model import Model
+from devsim.physics.roles import LIMITS, PULSE_COUNT, roles_of
 from devsim.physics.synapse import pulse_rules
 
 _BRANCHES = {1: "potentiation", -1: "depression"}
@@ -74,6 +75,8 @@ class Pulses(Objective):
     def __init__(self, model: Model, data: Measurement) -> None:
         super().__init__(model, data)
         self.state, self.rules = pulse_rules(explicit(model))
+        self.low, self.high = (roles_of(model)[role] for role in LIMITS)
+        self.count = roles_of(model).get(PULSE_COUNT, "")
         columns = _columns(data)
         self.normalised = columns[0].unit_name not in ("S", "ohm")
         index = data.table.having("index")
@@ -93,7 +96,7 @@ class Pulses(Objective):
             self.trains.append((values, np.append(signs[:1], signs) if counted_from_1 else signs))
             data.taken[column.name] = " and ".join(_BRANCHES[sign] for sign in dict.fromkeys(signs))
         runs = [np.diff([0, *np.flatnonzero(np.diff(signs)) + 1, len(signs)]) for _, signs in self.trains]
-        self.counted = {"N": float(np.concatenate(runs).max())} if "N" in model.parameters else {}
+        self.counted = {self.count: float(np.concatenate(runs).max())} if self.count else {}
         self.signs = {int(sign) for _, signs in self.trains for sign in np.unique(signs)}
         if self.normalised:
             data.warnings.append(
@@ -109,7 +112,7 @@ class Pulses(Objective):
         return (
             {}
             if self.normalised
-            else {"G_min": max(measured.min(), 1e-3 * measured.max()), "G_max": measured.max()}
+            else {self.low: max(measured.min(), 1e-3 * measured.max()), self.high: measured.max()}
         )
 
     def compare(self, values: Values) -> tuple[list[Series], list[Feature]]:
@@ -117,7 +120,7 @@ class Pulses(Objective):
         steps = {sign: evaluator([substitute(rule, known)]) for sign, rule in self.rules.items()}
         curves = []
         for measured, signs in self.trains:
-            path = [values["G_min" if signs[0] > 0 else "G_max"]]
+            path = [values[self.low if signs[0] > 0 else self.high]]
             for sign in signs.tolist():
                 path += steps[sign]({self.state: path[-1], self.model.input: float(sign)})
             curves.append(np.array(path[-len(measured) :]))
@@ -131,11 +134,11 @@ class Pulses(Objective):
             name = _BRANCHES[signs[0]] if len(set(signs)) == 1 else "conductance"
             pulses = Axis("pulses", "1", np.arange(len(signs) + 1)[-len(measured) :])
             # Each write's error stays until later pulses wash it out.
-            memory = max(1, int(self.counted.get("N", len(signs))) // 20)
+            memory = max(1, int(self.counted.get(self.count, len(signs))) // 20)
             series.append(
                 Series(name, "1" if self.normalised else "S", pulses, measured, curve, memory=memory)
             )
         return series, []
 
     def misfit_advice(self, series: Series) -> str:
-        return "If the curves saturate before the last pulse, free N as well."
+        return f"If the curves saturate before the last pulse, free {self.count} as well." if self.count else ""

@@ -30,6 +30,16 @@ def observable(model: Model) -> dict[str, Node]:
     return {name: node for name, node in found.items() if node.value != model.input}
 
 
+def probes(model: Model) -> dict[str, Node]:
+    """Return a circuit's node voltages and part currents, by their names in its trace."""
+    named = {name: symbol(name) for name in (*model.states, *model.unknowns)} | dict(model.outputs)
+    return {name: model.inline(node) for name, node in named.items() if name.startswith(("v(", "i("))}
+
+
+def unit_of(signal: str) -> str:
+    return UNITS.get(signal) or ("V" if signal.startswith("v(") else "A")
+
+
 def bearing_on(model: Model, *outputs: Node) -> set[str]:
     """Return the parameters and the input, as far as the states or `outputs` depend on them."""
     nodes = [*model.derivatives.values(), *(state.start for state in model.states.values()), *outputs]
@@ -90,7 +100,7 @@ class Response(Objective):
             name: data.unclipped(name, values) if _is_noisy(values) else np.ones(len(values), bool)
             for name, values in self.signals.items()
         }
-        self.outputs = {name: observable(model)[name] for name in signals}
+        self.outputs = {name: (observable(model) | probes(model))[name] for name in signals}
         self.sampler, self.drive = Sampler(model, self.outputs, drive, self.time), drive.at(self.time)
 
     def parameters(self) -> set[str]:
@@ -99,7 +109,7 @@ class Response(Objective):
     def compare(self, values: Values) -> tuple[list[Series], list[Feature]]:
         time, model = Axis("time", "s", self.time), self.sampler(values)
         return [
-            Series(n, UNITS[n], time, found, model[n], self.valid[n]) for n, found in self.signals.items()
+            Series(n, unit_of(n), time, found, model[n], self.valid[n]) for n, found in self.signals.items()
         ], []
 
     def misfit_advice(self, series: Series) -> str:

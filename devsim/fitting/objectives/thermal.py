@@ -15,12 +15,22 @@ from devsim.fitting.objectives.objective import Axis, Feature, Objective, Series
 from devsim.fitting.objectives.response import Sampler
 from devsim.physics.expression import ZERO, Node, evaluate, substitute, symbol
 from devsim.physics.model import Model
+from devsim.physics.roles import AMBIENT, roles_of
 from devsim.solver.drive import waveform
 
 _SLOWNESS = 1e4  # time constants from one point to the next
 
 
-def _driven_by_ambient(model: Model, ambient: str) -> Model:
+def _resistance_of(model: Model) -> Node | None:
+    """A device that does not state it has that of its I-V curve at zero bias."""
+    if "resistance" in model.outputs or not (model.device and model.device.terminals):
+        return model.outputs.get("resistance")
+    device = explicit(model.device)
+    slope = derivative(device.inline(symbol(model.device.terminals.current)), device.input)
+    return 1 / substitute(slope, {device.input: ZERO})
+
+
+def _driven_by_ambient(model: Model, ambient: str, resistance: Node) -> Model:
     """Return the model without a drive, and with the ambient temperature as its input."""
 
     def moved(node: Node) -> Node:
@@ -37,7 +47,7 @@ def _driven_by_ambient(model: Model, ambient: str) -> Model:
         quantities={name: moved(node) for name, node in model.quantities.items()},
         derivatives={name: moved(node) for name, node in model.derivatives.items()},
         residuals=tuple(map(moved, model.residuals)),
-        outputs={"resistance": moved(model.outputs["resistance"])},
+        outputs={"resistance": moved(resistance)},
         events=events,
         written={**model.written, "input": ambient},
     )
@@ -49,11 +59,11 @@ class Thermal(Objective):
 
     def __init__(self, model: Model, data: Measurement, values: Values) -> None:
         super().__init__(model, data)
-        self.ambient = model.outputs.get("ambient", ZERO).value
-        if "resistance" not in model.outputs or self.ambient not in model.parameters:
+        self.ambient = roles_of(model).get(AMBIENT, "")
+        if (resistance := _resistance_of(model)) is None or not self.ambient:
             raise DevsimError(
                 f"model {model.name!r} does not say how its resistance depends on the temperature. Fit 'vo2_thermal', "
-                "or give it the outputs 'resistance' and 'ambient', the latter naming a parameter."
+                f"or give it the output 'resistance', and a parameter with 'role: {AMBIENT}'."
             )
         if (column := data.column("temperature")).unit is None:
             raise DevsimError(
@@ -66,7 +76,7 @@ class Thermal(Objective):
             self.resistance = np.divide(voltage, current, out=np.zeros_like(voltage), where=current != 0)
         if self.resistance.min() <= 0:
             raise DevsimError("got a resistance of 0 or less. Remove those rows.")
-        self.driven = driven = _driven_by_ambient(model, self.ambient)
+        self.driven = driven = _driven_by_ambient(model, self.ambient, resistance)
         solved = explicit(model)
         rates = [
             abs(evaluate(solved.at_rest(derivative(solved.inline(n), s)), values))
