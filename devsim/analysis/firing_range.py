@@ -1,4 +1,4 @@
-"""Small NumPy experiments on a profile's step: where it fires, and how fast."""
+"""Small experiments on a profile: where it fires, and how fast."""
 
 from __future__ import annotations
 
@@ -11,30 +11,53 @@ import numpy as np
 from devsim.analysis.drive_range import LADDER, TOO_WEAK, WITHIN, find_range
 from devsim.analysis.steady_start import settled_states
 from devsim.compiler.adjoint import plain
+from devsim.compiler.algebra import hoist
 from devsim.compiler.step import INPUT, INPUT_OFFSET, INPUT_SCALE, STEP, Step, derive_step
 from devsim.errors import DevsimError
-from devsim.physics.expression import evaluator
+from devsim.physics.expression import Node, evaluator
 from devsim.physics.model import Model
 from devsim.physics.profile import Profile
+from devsim.solver.drive import UNIT_DRIVE
+from devsim.solver.solve import solver_of
 
+Evaluator = Callable[[Mapping[str, Any]], list[Any]]
 _BUSY = 0.5  # spikes per step at the top of the working range
+_FEW_EQUATIONS = 3
+
+
+def is_slow_to_step(model: Model) -> bool:
+    """In NumPy, a large circuit or a device with unknowns takes minutes where the accurate solver takes seconds."""
+    return bool(model.circuit or model.device) and (
+        len(model.derivatives) > _FEW_EQUATIONS or bool(model.unknowns)
+    )
+
+
+def solved_spikes(profile: Profile, drives: np.ndarray, duration: float) -> np.ndarray:
+    """Return the number of spikes within `duration` seconds of each constant drive, by the accurate solver."""
+    solver, max_steps = solver_of(profile.model), 20_000 * max(len(profile.model.members), 1)
+    outcome = solver.many(profile.parameters, UNIT_DRIVE, drives.ravel(), duration, 1e-4, max_steps=max_steps)
+    return outcome.summaries["spikes"].reshape(drives.shape)
 
 
 @functools.lru_cache(maxsize=16)
-def _stepper(model: Model, integrator: str) -> tuple[Step, Callable[[Mapping[str, Any]], list[Any]]]:
-    derived = derive_step(model, integrator)
-    return derived, evaluator(plain([*derived.after.values(), derived.spike]))
+def _stepper(model: Model, integrator: str) -> tuple[Step, Evaluator, Evaluator]:
+    """Return the step, what it needs of the parameters as c0..., and the states s0... and the spike after it."""
+    derived, slots = derive_step(model, integrator), dict[Node, int]()
+    names = {INPUT: INPUT} | {name: f"s{i}" for i, name in enumerate(derived.after)}
+    advance = evaluator(hoist(plain([*derived.after.values(), derived.spike]), names, slots))
+    return derived, evaluator(list(slots)), advance
 
 
 def spike_trains(profile: Profile, drives: np.ndarray, step: float, integrator: str) -> Iterator[np.ndarray]:
     """Yield, step after step of `step` seconds, which of the constant `drives` (SI) caused a spike."""
-    derived, advance = _stepper(profile.model, integrator)
+    derived, coefficients, advance = _stepper(profile.model, integrator)
     values = {**profile.parameters, INPUT: drives, INPUT_SCALE: 1.0, INPUT_OFFSET: 0.0, STEP: step}
     states = evaluator(list(derived.start.values()))(values)
     settled = settled_states(profile.model, profile.parameters)
     states = [settled.get(name, start) for name, start in zip(derived.start, states, strict=True)]
+    fixed = {INPUT: drives} | {f"c{k}": value for k, value in enumerate(coefficients(values))}
     while True:
-        *states, spike = advance(values | dict(zip(derived.after, states, strict=True)))
+        *states, spike = advance(fixed | {f"s{i}": state for i, state in enumerate(states)})
         yield np.broadcast_to(spike == 1, drives.shape)
 
 
@@ -45,6 +68,8 @@ def _horizon(profile: Profile) -> int:
 
 def _spike_counts(profile: Profile, drives: np.ndarray) -> np.ndarray:
     assert profile.dt is not None
+    if is_slow_to_step(profile.model):
+        return solved_spikes(profile, drives, profile.dt * _horizon(profile))
     trains = spike_trains(profile, drives, profile.dt / profile.substeps, profile.integrator)
     return np.sum(
         [np.any([next(trains) for _ in range(profile.substeps)], 0) for _ in range(_horizon(profile))], 0
@@ -57,16 +82,17 @@ def firing_range(profile: Profile) -> tuple[float, float] | None:
 
     None if no drive fires, or if the device fires with none.
     """
-    signs = np.array([1, -1])
+    signs, slow = np.array([1, -1]), is_slow_to_step(profile.model)
+    ladder, rounds, points, samples = (LADDER[::8], 4, 5, 48) if slow else (LADDER, 1, 126, 256)
 
     def fires(rows: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         return np.where(_spike_counts(profile, signs[rows, None] * sizes) > 0, WITHIN, TOO_WEAK)
 
-    found = find_range(fires, np.stack([LADDER, LADDER]), rounds=1, points=126)
+    found = find_range(fires, np.stack([ladder, ladder]), rounds, points)
     if not (usable := found.found & (found.first > LADDER[0])).any():
         return None
     onset = (signs * found.first)[usable][0]
-    stronger = onset * (1 + np.geomspace(1e-3, 1e3, 256))
+    stronger = onset * (1 + np.geomspace(1e-3, 1e3, samples))
     counts = _spike_counts(profile, stronger)
     return float(onset), float(stronger[np.argmax(counts >= min(counts.max(), _BUSY * _horizon(profile)))])
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from devsim.analysis.firing_range import firing_range, spike_trains
+from devsim.analysis.firing_range import firing_range, is_slow_to_step, spike_trains
 from devsim.analysis.relaxation import oscillator_of
 from devsim.compiler.adjoint import gradient
 from devsim.compiler.algebra import expand_powers
@@ -47,7 +47,9 @@ def _linearised(model: Model) -> tuple[dict[tuple[int, int], Node], list[Node]]:
 def decay_rates(model: Model) -> list[Node]:
     """Return each state's own rate at rest in every mode, in 1/s, as expressions of the parameters."""
     jacobian, factors = _linearised(model)
-    return [-substitute(jacobian.get((k, k), ZERO), mode) for mode in model.modes() for k in range(len(factors))]
+    return [
+        -substitute(jacobian.get((k, k), ZERO), mode) for mode in model.modes() for k in range(len(factors))
+    ]
 
 
 def _matrices(model: Model, values: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
@@ -150,7 +152,7 @@ def coarse_step_advice(profile: Profile, values: Mapping[str, Any]) -> str | Non
     tau = shortest_time_constant(profile.model, values)
     if step * RESOLUTION > tau * (1 + 1e-9):
         errors = None
-        if all(np.ndim(value) == 0 for value in values.values()):
+        if all(np.ndim(value) == 0 for value in values.values()) and not is_slow_to_step(profile.model):
             errors = rate_errors(
                 profile.replace(**{name: float(value) for name, value in values.items()}), tau
             )

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from devsim.analysis.drive_range import TOO_WEAK, WITHIN, find_range
+from devsim.analysis.firing_range import is_slow_to_step, solved_spikes
 from devsim.analysis.relaxation import oscillator_of
 from devsim.analysis.stability import RESOLUTION, first_intervals, shortest_time_constant, time_constants
 from devsim.errors import DevsimError
@@ -19,6 +20,7 @@ _STEPS_IN_A_PERIOD = 2  # at the device's fastest
 _STEPS_TO_A_FIRST_SPIKE = 4  # from rest, at that drive
 _MAX_SUBSTEPS = 128
 _PROBED_STEPS = 3000
+_PROBED_CONSTANTS = 6  # of the longest time constant
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,18 @@ class Window:
     latch: float
     fastest: float  # the drive
     period: float  # there
+
+
+def _probed(profile: Profile, constants: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return rising constant drives, and how fast each makes it fire; 0 where it does not go on firing."""
+    drives, step = np.geomspace(1e-12, 1e4, 16 * 48 + 1), constants.min() / RESOLUTION
+    if not is_slow_to_step(profile.model):
+        return drives, np.nan_to_num(1 / first_intervals(profile, drives, step, "exponential", _PROBED_STEPS))
+    duration, coarse = _PROBED_CONSTANTS * constants.max(), drives[::24]
+    silent = coarse[np.argmax(solved_spikes(profile, coarse, duration) > 0) - 1]
+    drives = np.append(silent * np.geomspace(1, 1000, 3 * 24 + 1), drives[-1])
+    early, all_spikes = (solved_spikes(profile, drives, time) for time in (duration / 2, duration))
+    return drives, (all_spikes - early) / (duration / 2) * (all_spikes > 1)
 
 
 @functools.lru_cache(maxsize=64)
@@ -44,8 +58,7 @@ def window_of(profile: Profile) -> Window | None:
         drives = np.geomspace(onset, latch, 402)[1:-1]
         frequency = oscillator.frequency({**values, model.input: drives[:, None]})
     elif "latched" in model.outputs and (found := time_constants(model, values)).size:
-        drives, step = np.geomspace(1e-12, 1e4, 16 * 48 + 1), found.min() / RESOLUTION
-        frequency = np.nan_to_num(1 / first_intervals(profile, drives, step, "exponential", _PROBED_STEPS))
+        drives, frequency = _probed(profile, found)
         cycling = find_range(lambda *_: np.where(frequency > 0, WITHIN, TOO_WEAK), drives[None], rounds=0)
         if not cycling.found[0] or frequency[-1]:
             return None
@@ -66,9 +79,8 @@ def _step_for(profile: Profile) -> tuple[float, int]:
             f"Write a larger {load}; if that does not help, its hold current is below its threshold current."
         )
     if not constants.size:
-        capacitor = "a capacitor, such as 'C_m: 1 nF', or " * bool(model.device and not values.get("C_m"))
         raise DevsimError(
-            f"profile {profile.name!r} has no time scale to choose a step from. Add {capacitor}such as 'dt: 1 us'."
+            f"profile {profile.name!r} has no time scale to choose a step from. Add such as 'dt: 1 us'."
         )
     dt = window.period / _STEPS_IN_A_PERIOD if window else constants.max() / RESOLUTION
     if window and oscillator:

@@ -103,7 +103,11 @@ def profiles(
     model = loaded.model
     kind = "circuit" if model.circuit else f"{'device' if model.device else 'model'} {model.name}"
     print(f"{loaded.name} ({kind}): {loaded.source}\n")
-    unset = [(name, "not set", f"{p.doc} (bench)") for name, p in loaded.settable.items() if name not in loaded.parameters]
+    unset = [
+        (name, "not set", f"{p.doc} (bench)")
+        for name, p in loaded.settable.items()
+        if name not in loaded.parameters
+    ]
     return print_table(("", "", ""), [*loaded.rows(), *unset])
 
 

@@ -104,7 +104,11 @@ def assign(settings: Field, kind: str, key: str, value: Field) -> None:
     if len(parents) > 1 and parents[0] in ("parameters", "spread"):
         # A circuit's names hold dots themselves, as X2.V_th does.
         own = [*parents[1:], last]
-        is_key = parents[0] == "parameters" and last in ("value", "spread") and ".".join(own) not in _names(settings)
+        is_key = (
+            parents[0] == "parameters"
+            and last in ("value", "spread")
+            and ".".join(own) not in _names(settings)
+        )
         parents, last = ([parents[0], ".".join(own[:-1])], last) if is_key else (parents[:1], ".".join(own))
     section = settings
     for name in parents:

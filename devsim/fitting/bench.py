@@ -40,7 +40,9 @@ def on_its_source(profile: Profile, data: Measurement) -> Profile:
     if data.drive.value is not None:
         return on_source(profile, data.drive)
     for unit in ("V", "A"):
-        if any(column.unit_name == unit for column in data.drive_columns(profile.driven_by(unit).model.input)):
+        if any(
+            column.unit_name == unit for column in data.drive_columns(profile.driven_by(unit).model.input)
+        ):
             return profile.driven_by(unit)
     if data.has("frequency") and data.has("voltage") != data.has("current"):
         return profile.driven_by("V" if data.has("voltage") else "A")

@@ -83,7 +83,9 @@ class ParameterSpace:
 
         A faint pull of strength `tether` keeps what the data leaves open near its start, and most of all the load.
         """
-        pull = tether * np.array([30.0 if self.model.parameters[name].role == LOAD else 1.0 for name in self.limits])
+        pull = tether * np.array(
+            [30.0 if self.model.parameters[name].role == LOAD else 1.0 for name in self.limits]
+        )
         bounds = np.sort([self._range(name) for name in self.limits]).T
         first = np.clip(1.0, *bounds)
 

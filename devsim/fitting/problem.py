@@ -72,7 +72,9 @@ def read_problem(profile: Profile, settings: Field) -> FitProblem:
         free = asked
     for name in free:
         if name not in specs:
-            raise given("free").error(f"the model has no parameter {name!r}. {suggest(name, profile.settable)}")
+            raise given("free").error(
+                f"the model has no parameter {name!r}. {suggest(name, profile.settable)}"
+            )
     for name in bounds.keys() - set(free):
         raise bounds[name].error("it has bounds but is not free. Add it to the free parameters.")
     if not free:

@@ -67,7 +67,9 @@ def _warn_of_idle_parameters(profile: Profile) -> None:
     """A defect acts only through its role, so one that lacks it would pass for a perfect cell."""
     model = profile.model
     actions = (new for event in model.events.values() for _, new in event.actions)
-    conditions = (node for event in model.events.values() for node in (event.condition, event.gate, event.delay))
+    conditions = (
+        node for event in model.events.values() for node in (event.condition, event.gate, event.delay)
+    )
     equations = (*model.quantities.values(), *model.derivatives.values(), *model.residuals)
     used = symbols_in(*equations, *model.outputs.values(), *actions, *conditions)
     for name, parameter in model.parameters.items():

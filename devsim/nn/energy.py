@@ -39,7 +39,9 @@ class Meter:
         totals = self._weights.setdefault(layer, Counter())
         totals["synaptic_operations"] += summed((x != 0).double(), torch.ones_like(layer.weight))
         if _reads_cells(layer):
-            volts, seconds = (layer.profile.parameters[roles_of(layer.profile.model)[role]] for role in READING)
+            volts, seconds = (
+                layer.profile.parameters[roles_of(layer.profile.model)[role]] for role in READING
+            )
             totals["energy"] += volts**2 * seconds * summed(x.square(), layer.conductances().sum(0))
 
     def to_frame(self, inferences: int) -> pd.DataFrame:

@@ -53,8 +53,20 @@ def check_neuron(model: Model) -> None:
             f"circuit {model.name!r} has no input for a network to drive. Add 'input: {{v_in: V}}', and make it "
             "the value of a source."
         )
-    if not model.states:
-        raise DevsimError(f"model {model.name!r} has no state, so it remembers nothing. Give it a capacitor.")
+    if (model.device or model.circuit) and not model.derivatives:
+        raise DevsimError(
+            f"model {model.name!r} has nothing that takes time, so it cannot integrate its input. Give it a "
+            + ("capacitor." if model.circuit else "capacitor, such as 'C_m: 1 nF'.")
+        )
+    if model.device and len(model.derivatives) == len(model.device.derivatives) == 1:
+        resets = any(
+            name in model.derivatives for event in model.events.values() for name, _ in event.actions
+        )
+        if not resets:
+            warn_once(
+                f"model {model.name!r} has no capacitor, so it fires at most once under a steady drive. For an "
+                "oscillator, set C_m."
+            )
     if len({_key("", name) for name in model.parameters}) < len(model.parameters):
         raise DevsimError(f"model {model.name!r}: two names differ only by '.' and '__'. Rename one.")
 
@@ -114,7 +126,9 @@ class NeuronParameters(ExactBuffers):
             value = read_value(name, given.get(name, profile.parameters[name]), parameter, shape)
             if profile.spread.get(name) and value.ndim == 0:
                 self.spread[name] = profile.spread[name]
-            self.register_buffer(_key("value", name), value, persistent=name in (*given, *learn, *self.spread))
+            self.register_buffer(
+                _key("value", name), value, persistent=name in (*given, *learn, *self.spread)
+            )
         if any(profile.spread.values()):
             self.register_buffer("seed", chosen_seed("Neurons", seed))
         start = self.starting_values()
@@ -126,7 +140,9 @@ class NeuronParameters(ExactBuffers):
                 f"Neurons(parameters): got shapes {shapes}. Give one value for each neuron."
             ) from None
         for name in self.learned:
-            self.register_parameter(_key("shift", name), nn.Parameter(torch.zeros(shape or start[name].shape)))
+            self.register_parameter(
+                _key("shift", name), nn.Parameter(torch.zeros(shape or start[name].shape))
+            )
 
         self.input_scale, self.input_offset = input_mapping(profile)
         self.settings = {

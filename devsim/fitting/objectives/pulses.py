@@ -141,4 +141,6 @@ class Pulses(Objective):
         return series, []
 
     def misfit_advice(self, series: Series) -> str:
-        return f"If the curves saturate before the last pulse, free {self.count} as well." if self.count else ""
+        return (
+            f"If the curves saturate before the last pulse, free {self.count} as well." if self.count else ""
+        )
