@@ -46,7 +46,7 @@ def write_starter(kind: str, out: Path | None, profile: str | None) -> Path:
 
 def _profile(profile: Profile) -> str:
     model, written = profile.model, profile.to_dict()
-    physics = {key: written[key] for key in ("model", "circuit", "driven_by") if key in written}
+    physics = {key: value for key, value in written.items() if key in ("model", "circuit", "driven_by")}
     plain = load_profile(physics | {"parameters": dict(profile.parameters)})
     built_in = model.name in shipped(MODELS) and read_model(Field(model.name, "")).written == model.written
     physics |= {"model": model.name} if built_in else {}
