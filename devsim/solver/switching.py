@@ -99,15 +99,19 @@ class Switching:
         """Return what shows a narrow feature from afar: operands that near 0, divisors and phases; 0 if unused."""
         found: list[dict[Node, Node]] = [{}, {}, {}]
         for node, used in self._used.items():
+            marks = []
             if node.op in _CENTRED or node.op in ("sin", "cos"):
-                kind, operand = found[0 if node.op in _CENTRED else 2], node.args[0]
-            elif node.op in ("div", "pow"):
-                kind, operand = found[1], node.args[node.op == "div"]
-            else:
-                continue
-            if operand in self._moving:
-                kind[operand] = kind.get(operand, FALSE) | used
-        return [[where(used, self._held[node], 0) for node, used in kind.items()] for kind in found]
+                marks.append((0 if node.op in _CENTRED else 2, node.args[0], self._held[node.args[0]]))
+            if node.op in ("div", "pow"):
+                operand = node.args[node.op == "div"]
+                marks.append((1, operand, self._held[operand]))
+            if node.op == "pow" and not (node.args[1].is_constant and abs(node.args[1].value) <= 8):
+                base, exponent = (self._held[arg] for arg in node.args)
+                marks.append((0, node, exponent * apply("log", apply("abs", base) + 1e-300)))
+            for kind, source, mark in marks:
+                if source in self._moving:
+                    found[kind][mark] = found[kind].get(mark, FALSE) | used
+        return [[where(used, mark, 0) for mark, used in kind.items()] for kind in found]
 
     def _switch(self, node: Node, op: str, left: Node, right: Node) -> tuple[Switch, str]:
         """Return the switch between two sides, and `op` as it reads for that switch's margin."""

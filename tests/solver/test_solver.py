@@ -109,6 +109,12 @@ def test_an_event_on_an_unknown_in_a_sweep():
     np.testing.assert_allclose(table.frequency, table.drive / 2, rtol=1e-7)
 
 
+def test_an_unknown_jumps_where_its_branch_ends():
+    """This is van der Pol's oscillator in its relaxation limit."""
+    device = model(["0 = w**3 - 3 * w - u", "du/dt = -w"], {"u": -5}, unknowns={"w": -2.3})
+    assert devsim.simulate(device, 0, 40).period == pytest.approx(9 - 6 * np.log(2), rel=1e-6)
+
+
 def test_an_unknown_stays_on_its_branch():
     for start in (-1, 1):
         device = model(["0 = w**2 - 1 - u", "du/dt = x"], unknowns={"w": start})

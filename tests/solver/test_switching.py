@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.integrate import quad, solve_ivp
-from scipy.special import erf
+from scipy.special import beta, erf
 
 import devsim
 from tests.solver.models import RESET, last, model
@@ -79,6 +79,16 @@ def test_the_short_circuit_energy_of_an_inverter():
     truth = 7e-15 + 1e-12 * 0.05 * np.sqrt(np.pi) / 2 * (erf(4) + erf(10))
     assert truth == pytest.approx(95.62e-15, rel=1e-4, abs=0)
     assert devsim.simulate(device, 1e-11, 0.1).energy_per_spike == pytest.approx(truth, rel=1e-7, abs=0)
+
+
+def test_a_high_power_is_a_narrow_peak_too():
+    result = devsim.simulate(model(["du/dt = x", "dq/dt = (sin(u)**2)**5000"], "u q"), 1, 100 * np.pi)
+    assert last(result, "q") == pytest.approx(100 * beta(5000.5, 0.5), rel=1e-6)
+
+
+def test_events_are_located_as_well_in_steps_far_longer_than_a_cycle():
+    result = devsim.simulate(model(["du/dt = x"], "u", RESET), 1, 2e4, tolerance=1e-4)
+    assert result.frequency == pytest.approx(1, rel=1e-5)
 
 
 def test_a_window_on_a_ramp():

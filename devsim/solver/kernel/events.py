@@ -90,6 +90,7 @@ def _fire(run: Run, fired: float) -> None:
 
 def settle(run: Run) -> None:
     enter_segment(run)
+    run.may_jump = True
     if run.reached >= run.milestone:
         pass_milestone(run)
     for switch in range(run.switches):

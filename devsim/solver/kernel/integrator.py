@@ -119,6 +119,7 @@ def _advance(run: Run) -> None:
 def _attempt(run: Run) -> float:
     """Take a step and look through it. Return its error over what is allowed."""
     n, tiny = run.moving, run.span <= _TINY * run.duration
+    run.may_jump = tiny
     run.y[n - 1], run.since_jacobian = 0.0, run.since_jacobian + 1.0
     if run.stiff or run.span <= 100.0 * _TINY * run.duration or run.since_jacobian > _STEPS_PER_JACOBIAN:
         take_jacobian(run)

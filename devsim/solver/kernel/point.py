@@ -57,15 +57,21 @@ def _solve_unknowns(run: Run) -> None:
             total += run.now[i]
         if not math.isfinite(run.now[first]):
             recall_unknowns(run)
-        call(run.newton_start, run.now, run.out)
-        for i in range(run.input - run.size):
-            run.now[run.size + i] = run.out[i]
-        left = MAX_ITERATIONS if math.isfinite(total) else 0.0
+        left, reach = MAX_ITERATIONS if math.isfinite(total) else 0.0, 2.0
         while left > 0.0:
+            if left == MAX_ITERATIONS:
+                call(run.newton_start, run.now, run.out)
+                for i in range(run.input - run.size):
+                    run.now[run.size + i] = run.out[i]
             call(run.newton, run.now, run.out)
             for i in range(run.input - first):
                 run.now[first + i] = run.out[i]
             left = -1.0 if run.out[run.input - first] > 0.0 else left - 1.0
+            if left == 0.0 and run.may_jump and abs(reach) < 500.0:
+                # Its branch has ended at a fold. Look for another on both sides, ever farther away.
+                for i in range(first, run.size):
+                    run.now[i] = run.y[i] + reach * (abs(run.y[i]) if run.y[i] != 0.0 else 1e-3)
+                left, reach = MAX_ITERATIONS, -2.5 * reach
         if left == 0.0:
             run.unsolved = run.unsolved or math.isfinite(total)
             for i in range(first, run.size):

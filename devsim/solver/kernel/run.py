@@ -161,6 +161,7 @@ class Run:
     noted: bool = False  # this point is in the trace
     unsolved: bool = False  # Newton's method failed since this was cleared
     stood_in: bool = False  # a live twin was needed since this was cleared
+    may_jump: bool = True  # an unknown may leave its branch, since a shorter step would not keep it there
     stiff: bool = False
     since_jacobian: float = 0.0
     sliders: float = 0.0
