@@ -66,7 +66,7 @@ def in_si(written):
 def test_a_yaml_example_loads_with_the_values_that_it_shows(code, tmp_path):
     (path := tmp_path / "example.yaml").write_text(code, "utf-8")
     written = yaml.load(code, yaml.BaseLoader)
-    if "model" in written:
+    if {"model", "circuit"} & written.keys():
         profile = devsim.load_profile(path)
     else:
         document = load_document(str(path))

@@ -169,13 +169,15 @@ def test_every_build_gives_the_same_bits(drive, monkeypatch):
     assert len(solver._machine._own) == 2 and all(solver._machine._own.values())
 
 
-def test_ctrl_c_ends_a_run_and_its_thread():
+def test_ctrl_c_ends_a_run_and_its_thread(request):
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
     device = model(["du/dt = 1e6 * w", "dw/dt = 1e6 * (x - u)"], "u w")
     solver, before = solver_of(device.model), set(threading.enumerate())
     solver.one(device.parameters, UNIT_DRIVE, 1e-6, 1e-6)
     threading.Timer(0.2, signal.pthread_kill, (threading.main_thread().ident, signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
-        solver.one(device.parameters, UNIT_DRIVE, 1e6, 1e-6, max_steps=10**15)
+        solver.one(device.parameters, UNIT_DRIVE, 1e6, 1e-6, max_steps=10**9)
     for thread in set(threading.enumerate()) - before:
         thread.join(30)
         assert not thread.is_alive()
