@@ -131,12 +131,12 @@ def _jacobian(system: System) -> tuple[list[str], list[Node], dict[str, list[int
 def _looks(system: System) -> tuple[list[Node], list[Node], dict[str, int]]:
     """Return what a look gives, its live twin if it needs one, and their shape."""
     switching, switches = system.switching, system.switches
-    centres, divisors, phases = switching.landmarks()
+    centres, divisors = switching.landmarks()
     voltage = switching.held(system.voltage)
-    looks = [*(switch.margin for switch in switches), *centres, *divisors, *phases, voltage]
+    looks = [*(switch.margin for switch in switches), *centres, *divisors, voltage]
     live = [
         *(apply("sub", *s.sides) for s in switches),
-        *[ZERO] * len(centres + divisors + phases),
+        *[ZERO] * len(centres + divisors),
         system.voltage,
     ]
     weights = {weight.value for switch in switches for weight in (switch.above, switch.below)}
@@ -149,7 +149,7 @@ def _looks(system: System) -> tuple[list[Node], list[Node], dict[str, int]]:
         "nested": int(bool(system.slidable or weights.intersection(symbols_in(*looks, *system.residuals)))),
         "centres": len(centres),
         "divisors": len(divisors),
-        "phases": len(phases),
+        "wavy": int(any(node.op in ("sin", "cos") for node in in_order(looks[:-1]))),
         "width": len(looks),
         "curved": int(not straight),
     }

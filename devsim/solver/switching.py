@@ -96,12 +96,12 @@ class Switching:
         return {self._choices[n][0] for n in in_order(roots) if n.op in COMPARISONS and n in self._choices}
 
     def landmarks(self) -> list[list[Node]]:
-        """Return what shows a narrow feature from afar: operands that near 0, divisors and phases; 0 if unused."""
-        found: list[dict[Node, Node]] = [{}, {}, {}]
+        """Return what shows a narrow feature from afar: operands that near 0, and divisors; 0 if unused."""
+        found: list[dict[Node, Node]] = [{}, {}]
         for node, used in self._used.items():
             marks = []
-            if node.op in _CENTRED or node.op in ("sin", "cos"):
-                marks.append((0 if node.op in _CENTRED else 2, node.args[0], self._held[node.args[0]]))
+            if node.op in _CENTRED:
+                marks.append((0, node.args[0], self._held[node.args[0]]))
             if node.op in ("div", "pow"):
                 operand = node.args[node.op == "div"]
                 marks.append((1, operand, self._held[operand]))

@@ -91,6 +91,14 @@ def test_events_are_located_as_well_in_steps_far_longer_than_a_cycle():
     assert result.frequency == pytest.approx(1, rel=1e-5)
 
 
+def test_a_fast_sine_without_effect_does_not_set_the_step():
+    equations = ["du/dt = x", "dq/dt = tanh(u + sin(1e9 * u) * (1 + tanh(-1e9 * u)))"]
+    result = devsim.simulate(model(equations, {"u": 1, "q": 0}), 1, 1)
+    assert (
+        last(result, "q") == pytest.approx(np.log(np.cosh(2) / np.cosh(1))) and len(result.traces["u"]) < 2000
+    )
+
+
 def test_a_window_on_a_ramp():
     device = model(["du/dt = x", "dw/dt = where(u > 0.4 and u < 0.6, 1, 0)"], "u w", RESET)
     assert last(devsim.simulate(device, 1, 100), "w") == pytest.approx(20, rel=1e-9)

@@ -91,15 +91,27 @@ def is_too_coarse(run: Run) -> bool:
                 coarse = coarse or _dips(sign * a, sign * b, sign * c, 1.0) or _rushes(a, b) or _rushes(b, c)
             else:
                 coarse = coarse or _dips(sign * a, sign * b, sign * c, 0.0)
-        for i in range(run.width - 1 - run.phases, run.width - 1):
-            a, b, c = three_looks(run, i, middle)
-            coarse = coarse or max(abs(b - a), abs(c - b)) > 0.4
+    if run.wavy:
+        for i in range(run.width - 1):
+            small = 1.0 if i < run.switches + run.centres else 0.0
+            if i < run.switches:
+                small = run.band[i]
+            coarse = coarse or _is_rough(run, i, small)
     if run.stood_in:
         # Past its switch the step is not smooth, so its error is only known if it ends close behind.
         for switch in range(run.switches):
             for look in range(1, LOOKS):
                 coarse = coarse or run.seen[look * run.width + switch] < 0.0
     return coarse
+
+
+def _is_rough(run: Run, i: int, small: float) -> bool:
+    """Do the looks miss the shape of a wave that is large enough to reach 0?"""
+    a, b, c = three_looks(run, i, 1)
+    _, d, e = three_looks(run, i, 3)
+    rough = max(abs(d - a + 3.0 * (b - c)), abs(e - b + 3.0 * (c - d)))
+    lowest, highest = min(a, b, c, d, e), max(a, b, c, d, e)
+    return rough > max(0.04 * (highest - lowest), 0.05 * max(lowest, -highest), 0.05 * small)
 
 
 def _rushes(a: float, b: float) -> bool:

@@ -98,7 +98,7 @@ def pass_milestone(run: Run) -> None:
     else:
         lowest, highest = run.tallies[BY_RISES + _LOWEST], run.tallies[BY_RISES + _HIGHEST]
         level, run.milestone = (lowest + highest) / 2.0, math.inf
-        run.ripple = max(1e-4 * abs(level), run.tolerance * run.peak_voltage)
+        run.ripple = max(1e-4 * abs(level), 100.0 * run.tolerance * run.peak_voltage)  # not the steps' own
         if run.spikes == run.spikes_then and highest - lowest > run.ripple:
             run.now[run.input + LEVEL], run.past[run.events - 1] = level, 1.0
 

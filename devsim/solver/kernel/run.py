@@ -34,9 +34,9 @@ class Run:
     switches: int
     slidable: int  # the first switches
     nested: int  # whether a look depends on the switches' weights
-    centres: int  # in a look, the switches' margins are followed by landmarks of three kinds, and the voltage
+    centres: int  # in a look, the switches' margins are followed by landmarks of two kinds, and the voltage
     divisors: int
-    phases: int
+    wavy: int  # whether a sine may shape them
     width: int  # of a look
     curved: int  # whether the voltage needs an error control of its own
     shown: int  # outputs
