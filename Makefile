@@ -10,7 +10,7 @@ setup: $(VENV)/.installed
 
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(PIP) --editable ".[dev,gpu,cluster,nir,tensorboard]"
+	$(PIP) --editable ".[dev,gpu,cluster,hdf5,tdms,nir,tensorboard]"
 	touch $@
 
 peers: $(VENV)/.peers
@@ -39,7 +39,7 @@ $(FLOORS)/.installed: pyproject.toml constraints.txt tests/floors.py
 	$(PYTHON) -m venv --clear $(FLOORS)
 	$(FLOORS)/bin/python tests/floors.py > $(FLOORS)/floors.txt
 	$(FLOORS)/bin/python -m pip install --quiet --no-compile --constraint constraints.txt --constraint $(FLOORS)/floors.txt \
-		--editable ".[gpu,cluster,nir,tensorboard]" hypothesis pint pytest xlwt
+		--editable ".[gpu,cluster,hdf5,tdms,nir,tensorboard]" hypothesis pint pytest xlwt
 	touch $@
 
 demo: setup

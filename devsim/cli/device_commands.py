@@ -12,7 +12,7 @@ from devsim.cli.options import Changes, Json, Out, Resume, carry_out_and_print
 from devsim.cli.output import print_json
 from devsim.config.field import Field
 from devsim.config.options import options_of
-from devsim.errors import DevsimError
+from devsim.errors import DevsimError, quote
 from devsim.experiment.commands import COMMANDS, Command
 from devsim.files import check_new
 from devsim.instruments import commands as instruments
@@ -22,6 +22,7 @@ def _read(
     out: Annotated[
         Path | None, typer.Option(help="A new .csv or .parquet file for the table, in SI.")
     ] = None,
+    report: Annotated[Path | None, typer.Option(help="A new .html file that draws each column.")] = None,
     json: Json = False,
     **flags: Any,
 ) -> None:
@@ -30,10 +31,19 @@ def _read(
     from devsim.runs.folder import RunFolder
 
     check_new(out)
+    check_new(report, "Give --report a new name.")
+    if report is not None and (report.suffix.lower() not in (".html", ".htm") or report == out):
+        raise DevsimError(f"--report: got {quote(str(report))}. Write a name of its own that ends in .html.")
     table = read_from(settings_of("read", options_of(instruments.read), flags))
     if out is not None:
         RunFolder(out.parent).write_table(out.name, table.labelled_frame())
-    print_json(table.summary()) if json else print_columns(table.summary())
+    summary = table.summary()
+    if report is not None:
+        from devsim.report.page import write_columns_report
+
+        write_columns_report(table, report)
+        summary["report"] = str(report)
+    print_json(summary) if json else print_columns(summary)
 
 
 def _as_experiment(kind: str, command: Command) -> Callable[..., None]:

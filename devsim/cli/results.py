@@ -35,6 +35,8 @@ def print_columns(table: dict[str, Any]) -> None:
         print(
             "\nThe file does not say what its columns are. Name them in turn, as in --columns time:ms,voltage."
         )
+    if "report" in table:
+        print(f"\nReport: {table['report']}")
 
 
 def _training(result: dict[str, Any]) -> None:

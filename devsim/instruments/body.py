@@ -66,7 +66,7 @@ def read_body(sheet: Sheet, layout: Layout, decimal: str | None) -> Body:
         body.cell_units = {j: list(np.array(units, object)[keep]) for j, units in body.cell_units.items()}
         body.numbers = {j: values for j, values in body.numbers.items() if not np.isnan(values).all()}
     body.blocks = [int(keep[:start].sum()) for start in starts]
-    _blank_overflows(body)
+    blank_overflows(body)
     return body
 
 
@@ -198,7 +198,7 @@ def _refuse_typos(
             )
 
 
-def _blank_overflows(body: Body) -> None:
+def blank_overflows(body: Body) -> None:
     for j, values in body.numbers.items():
         if max(np.nanmax(values), -np.nanmin(values)) >= _OTHER_OVERFLOW / 2:
             size = np.abs(values)

@@ -20,7 +20,10 @@ Columns = Annotated[
         "Which is what, such as time=1:ms,voltage=CH1,current=CH2:50ohm.", "ROLE=COLUMN,...", per_file=True
     ),
 ]
-Sheet = Annotated[str | None, Option("Of a workbook. By default the first with a table.", per_file=True)]
+Sheet = Annotated[
+    str | None,
+    Option("A workbook's sheet, or a binary file's group or variables, such as t,v.", per_file=True),
+]
 Decimal = Annotated[
     str | None, Option("point or comma, for numbers that could be read either way.", per_file=True)
 ]
@@ -29,7 +32,8 @@ Decimal = Annotated[
 @command
 def read(
     path: Annotated[
-        str | os.PathLike[str], Option("CSV, text, LabVIEW, xlsx or xls.", "FILE", positional=True)
+        str | os.PathLike[str],
+        Option("Text, Excel, .mat, .npy, .npz, HDF5, .tdms, .raw or .trc.", "FILE", positional=True),
     ],
     columns: Columns = None,
     *,
@@ -38,7 +42,7 @@ def read(
 ) -> "pd.DataFrame":
     """Read an instrument's file as columns in SI, and tell which is taken for what.
 
-    It may be CSV, text, LabVIEW or Excel.
+    It may be CSV, text, LabVIEW, Excel, MATLAB, NumPy, HDF5, TDMS, SPICE raw or a LeCroy trace.
     `.attrs` holds each column's "units" and "roles", the file's "settings", and "notes" on what was left out.
     `columns` says which is what where the file does not, as in "time=1:ms,current=CH2:50ohm".
     `decimal` ("point" or "comma") is needed only for numbers that could be read either way.

@@ -12,6 +12,7 @@ import pandas as pd
 from devsim.config.field import Field
 from devsim.config.options import with_defaults
 from devsim.errors import DevsimError, check_choice, quote, suggest, warn_once
+from devsim.instruments.binary.formats import read_binary
 from devsim.instruments.body import Body, listed, read_body
 from devsim.instruments.columns import assume_unit, from_label, name_columns, unique_names
 from devsim.instruments.commands import read
@@ -53,6 +54,8 @@ def read_table(
     if decimal is not None:
         check_choice("--decimal", decimal, DECIMALS)
     with Field(None, str(path)).blame():
+        if stored := read_binary(path, sheet):
+            return stored.chosen(columns)
         found, layout, notes = _choose_sheet(open_sheets(path), sheet)
         body = read_body(found, layout, DECIMALS.get(decimal or ""))
         _check_width(found, layout, body)

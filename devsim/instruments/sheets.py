@@ -49,7 +49,9 @@ def open_sheets(path: Path) -> list[Sheet]:
     encoding = encoding_of(_whole_characters(start))
     text = start.decode(encoding, errors="replace").rstrip("\x00\x1a") if encoding else ""
     if not encoding or len(re.findall(r"[\x00-\x08]", text[:4096])) > 8:
-        raise DevsimError("it is a binary file. Export it from the instrument as CSV, text or xlsx.")
+        raise DevsimError(
+            "it is a binary file, damaged or of an unknown kind. Export it as CSV, text or xlsx."
+        )
     lines = re.split(r"\r?\n|\r", text, maxsplit=_HEAD_ROWS)
     lines = lines[:-1] if len(lines) > _HEAD_ROWS or size > len(start) else lines
     separator = max(SEPARATORS, key=lambda candidate: _score(lines, candidate))

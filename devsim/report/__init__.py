@@ -1,1 +1,1 @@
-"""Figures and HTML, made from a run folder alone."""
+"""Figures and HTML, made from a run folder alone, or from an instrument's file."""

@@ -7,8 +7,9 @@ from __future__ import annotations
 
 import base64
 import io
+import warnings
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 import matplotlib
@@ -22,7 +23,10 @@ from devsim.report import iv_figure, style, training_figures
 from devsim.report.equations import equation_lines
 from devsim.report.variation_figures import shown, variation_figures
 from devsim.report.waveforms import drawn_columns, spike_raster, waveforms
-from devsim.runs.folder import RunFolder
+from devsim.runs.folder import RunFolder, versions
+
+if TYPE_CHECKING:
+    from devsim.instruments.table import Table
 
 _Content = tuple[dict[str, Figure], dict[str, Any]]  # the figures, and the values for the template
 _templates = jinja2.Environment(
@@ -59,10 +63,23 @@ def write_report(folder: RunFolder, target: Path | None = None) -> Path:
     return target / "report.html"
 
 
-def _save(figure: Figure, path: Path) -> str:
-    """Write the figure, and return it as a data URL."""
+def write_columns_report(table: Table, path: Path) -> None:
+    """Write one page that draws how an instrument's file was read."""
+    from devsim.report.column_figures import column_figures
+
+    with matplotlib.rc_context(style.SETTINGS), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the page's tables show every name
+        figures, values = column_figures(table)
+        images = {name: _save(figure) for name, figure in figures.items()}
+    about = {"settings": {"title": Path(table.origin).name}, "versions": versions(), "images": images}
+    write_text(path, _templates.get_template("read.html").render(about | values, table=table.summary()))
+
+
+def _save(figure: Figure, path: Path | None = None) -> str:
+    """Return the figure as a data URL, and write it if it has a path."""
     figure.savefig(svg := io.StringIO(), format="svg", dpi=200, metadata={"Date": None})
-    write_text(path, svg.getvalue())
+    if path:
+        write_text(path, svg.getvalue())
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue().encode()).decode()
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from devsim.config.field import Field
-from devsim.errors import DevsimError, quote
+from devsim.errors import DevsimError, quote, warn_once
 
 MAX_SEGMENTS = 10_000_000
 _FORMS = {
@@ -158,7 +158,10 @@ def waveform(times: Any, values: Any) -> Drive:
 def _read_columns(path: Path, unit: str) -> tuple[np.ndarray, np.ndarray]:
     from devsim.instruments.reader import read_table
 
-    columns = [column for column in read_table(path).columns if column.role != "index"]
+    table = read_table(path)
+    for note in table.notes:
+        warn_once(f"{path}: {note}")
+    columns = sorted((c for c in table.columns if c.role != "index"), key=lambda c: c.role != "time")
     if len(columns) != 2 or any(
         c.unit and c.unit.name != u for c, u in zip(columns, ("s", unit), strict=True)
     ):
