@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 import devsim
 from devsim import errors
@@ -30,6 +31,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+# Hypothesis would also draw the constants of whatever modules are loaded, so examples would depend on the order.
+providers.is_local_module_file = lambda path: False
 collect_ignore = [] if (Path(__file__).parents[2] / "shared" / "data").is_dir() else ["test_measured.py"]
 
 

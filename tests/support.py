@@ -3,12 +3,18 @@
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 import yaml
 
 import devsim
 
 MODELS = Path(__file__).parent / "models"
+
+
+def long_but(quick, cases):
+    """The cases, for `parametrize`. All but the quick ones are left to `make test-long`, since each compiles."""
+    return [case if case in quick else pytest.param(case, marks=pytest.mark.long) for case in cases]
 
 
 def profile(name):

@@ -37,11 +37,13 @@ def test_measured_vo2_loops(name):
     assert fit.verdict == "poor" and "two-state switch describes poorly" in fit.causes[0]
 
 
+@pytest.mark.long
 def test_measured_reram_curves():
     fit = devsim.fit("reram_synapse", SHARED_DATA / "measured" / "reram_ltp_ltd_gong2018.csv")
     assert (fit.verdict, fit.undetermined) == ("good", ["A_P"]) and 200 < fit["A_D"].value < 450
 
 
+@pytest.mark.long
 def test_a_yaml_model_predicts_measured_pulses_better_than_a_constant_conductance():
     files = sorted((SHARED_DATA / "measured").glob("vo2_pulse_*.csv"))
     held = [path for path in files if path.stem.endswith(("5p50V", "6p00V"))]

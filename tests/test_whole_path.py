@@ -21,6 +21,7 @@ def assert_self_contained(page):
     assert not re.search(r"<script|<img src=x|https?:|url\(|src=\"[^\"]", text) and 'class="lead"' in text
 
 
+@pytest.mark.long
 def test_the_tutorial(cli, tmp_path, monkeypatch):
     (folder := tmp_path / "mes données").mkdir()
     monkeypatch.chdir(folder)
@@ -56,6 +57,7 @@ def test_a_new_profile_is_its_original(cli, name):
     assert "the file exists" in cli("new")[2]
 
 
+@pytest.mark.long
 def test_names_stay_text_in_every_report_and_table(cli):
     devsim.load_profile(
         devsim.load_profile("vo2_switch").to_dict() | {"name": HOSTILE, "source": HOSTILE}

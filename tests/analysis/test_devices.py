@@ -246,6 +246,7 @@ def test_fine_steps_converge_on_the_accurate_solver():
     )
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["vo2_switch", "vo2_switch_current", "vo2_lif", "vo2_alif"])
 def test_it_trains_as_neurons(name):
     task = devsim.data.load("digits")

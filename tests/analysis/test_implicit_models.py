@@ -51,6 +51,7 @@ def test_the_report_shows_the_implicit_equation():
     assert sum("<mn>0</mn><mo>=</mo>" in line for line in equation_lines(profile("diode").model)) == 1
 
 
+@pytest.mark.long
 def test_a_synapse_whose_pulse_is_shared_with_its_selector():
     model = {
         "input": {"u": "1"},

@@ -24,6 +24,7 @@ def inputs(*shape):
     return 3 * torch.rand(shape, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("backend", ["reference", "cpu"])
 @pytest.mark.parametrize("name", ["vo2_switch", "vo2_switch_current"])
 def test_a_device_on_the_bench_equals_the_whole_model(name, backend):
@@ -59,6 +60,7 @@ def test_what_cannot_be_a_neuron_says_why(make, message):
         devsim.Neurons(make())
 
 
+@pytest.mark.long
 def test_a_circuit_learns_scatters_and_is_stored_under_dotted_names(tmp_path):
     profile = pair("C_c a b 100p").replace(**STEPS, **{"X1.V_hold": {"spread": "5 %"}})
     layer = devsim.Neurons(profile, 4, learn=["X1.V_th", "C_c"], parameters={"X2.V_th": 2.1}, seed=0)

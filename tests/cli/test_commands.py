@@ -69,6 +69,7 @@ def test_a_run_leaves_its_folder_and_resumes_to_the_same_numbers(cli, small):
     assert resumed["methods"]["none"] == result["methods"]["none"]
 
 
+@pytest.mark.long
 def test_set_reaches_every_level(cli, small):
     changes = [
         "profile=ideal_lif",
@@ -146,6 +147,7 @@ def test_shipped_experiments_load(name):
     assert document.kind != "train" or read_experiment(document).methods
 
 
+@pytest.mark.long
 def test_the_default_experiment_learns_and_ewc_protects(cli):
     methods = json.loads(cli("run", "--json", "--set", "seeds=0", "--set", "methods.ewc.strength=100")[1])[
         "methods"

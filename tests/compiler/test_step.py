@@ -107,6 +107,7 @@ def test_switch_converges_on_its_closed_form_and_latches():
     assert len(spike_steps(device, 1.1, 40_000)) == 1
 
 
+@pytest.mark.long
 def test_three_spellings_of_a_switch_agree_in_value_and_gradient():
     written = "where(closed == 1, v / R_on, v / R_off)"
     spellings = [

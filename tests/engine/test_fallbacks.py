@@ -54,6 +54,7 @@ print(backends.choose_backend("auto", key, torch.float32, False, torch.device("c
 """
 
 
+@pytest.mark.long
 def test_an_architecture_that_the_compiler_does_not_know(python, tmp_path):
     pytest.importorskip("triton", reason="Triton is not installed")
     done = python("-c", UNKNOWN_CARD, TRITON_INTERPRET=0, TRITON_CACHE_DIR=tmp_path)
@@ -74,6 +75,7 @@ for backend in ("cpu", "gpu"):
 """
 
 
+@pytest.mark.long
 def test_a_cache_that_cannot_be_written(python, tmp_path):
     pytest.importorskip("triton", reason="Triton is not installed")
     (tmp_path / "file").touch()  # permissions would not stop root
@@ -82,6 +84,7 @@ def test_a_cache_that_cannot_be_written(python, tmp_path):
     assert done.stderr.count("DevsimWarning") == 1 and "cannot be written" in done.stderr
 
 
+@pytest.mark.long
 def test_the_gpu_backend_refuses_cpu_tensors_outside_the_interpreter(python):
     pytest.importorskip("triton", reason="Triton is not installed")
     assert "Move it to a CUDA device" in python("-c", NO_CACHE, TRITON_INTERPRET=0).stdout

@@ -5,7 +5,7 @@ import torch
 
 import devsim
 from devsim.analysis.time_step import with_time_step
-from tests.support import LAYOUTS, TRAINABLE, assert_close, profile, results, small_network
+from tests.support import LAYOUTS, TRAINABLE, assert_close, long_but, profile, results, small_network
 
 pytest.importorskip("triton", reason="Triton is not installed")
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -23,7 +23,9 @@ def pair(name, shape=None, dtype=torch.float32, **options):
     return [layer.to(DEVICE, dtype) for layer in layers]
 
 
-@pytest.mark.parametrize("name", [*TRAINABLE, "adaptive", "switch", "nonlinear"])
+@pytest.mark.parametrize(
+    "name", long_but(["vo2_rc", "switch"], [*TRAINABLE, "adaptive", "switch", "nonlinear"])
+)
 @pytest.mark.parametrize(
     ("dtype", "shape", "carried", "reset"),
     [(torch.float32, None, False, "surrogate"), (torch.float64, 45, True, "smooth")],

@@ -12,13 +12,14 @@ ARCHITECTURES = (80, 89, 90, 120)
 EVERYWHERE = [[architecture, "fp32", True] for architecture in ARCHITECTURES]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("name", "cases"),
     [
-        *(pytest.param(name, EVERYWHERE, marks=pytest.mark.long) for name in TRAINABLE),
+        *((name, EVERYWHERE) for name in TRAINABLE),
         ("vo2_rc", [[90, "fp32", False], [80, "bf16", False], [89, "fp16", True], [120, "fp64", True]]),
-        pytest.param("nonlinear", EVERYWHERE[2:3], marks=pytest.mark.long),
-        pytest.param("diode", [EVERYWHERE[2], [80, "fp64", True]], marks=pytest.mark.long),
+        ("nonlinear", EVERYWHERE[2:3]),
+        ("diode", [EVERYWHERE[2], [80, "fp64", True]]),
     ],
 )
 def test_kernels_compile_without_spills(name, cases, python):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import devsim
 from devsim.surrogate import Sigmoid
-from tests.support import LAYOUTS, assert_close, profile, results, straight_through_loop
+from tests.support import LAYOUTS, assert_close, long_but, profile, results, straight_through_loop
 
 MODELS = ["vo2_rc", "ideal_if", "adaptive", "switch", "pulsed", "nonlinear"]
 
@@ -55,7 +55,7 @@ def pair(name, dtype, shape):
 
 
 @pytest.mark.filterwarnings("ignore:Neurons got shape")
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", long_but(["vo2_rc", "switch"], MODELS))
 @pytest.mark.parametrize(("dtype", "per_neuron"), [(torch.float32, False), (torch.float64, True)])
 @given(
     steps=st.integers(1, 14),

@@ -91,6 +91,7 @@ def test_channels_last_stays_so(fused):
     assert_close(results(layer, x, state), results(layer, x.contiguous(), state), 1e-5)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("backend", "compiler"),
     [

@@ -66,6 +66,7 @@ def test_spikes_and_gradients_are_those_of_a_plain_loop(backend, dtype, toleranc
     assert_close(*(torch.autograd.grad(total, [x, *layer.parameters()]) for total in sums), tolerance)
 
 
+@pytest.mark.long
 def test_the_exponential_step_against_finite_differences(backend):
     layer = devsim.Neurons(DIODE.replace(V_th=5, substeps=2), reset_grad="detach", backend=backend)
     x = placed(8 * torch.rand(3, 1, 4, dtype=torch.float64), backend)
@@ -117,6 +118,7 @@ def straight_across(law, backend):
     return devsim.Neurons(device, backend=backend)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("law", LAWS)
 @pytest.mark.parametrize("backend", ["reference", "cpu"])
 @given(st.lists(st.tuples(st.sampled_from([-1, 0, 1]), st.floats(-44, 2.5)), min_size=2, max_size=4))
@@ -127,6 +129,7 @@ def test_steep_laws_in_float32_after_any_jump(law, backend, drives):
     assert straight_across(law, backend).run(x)[1]["w"].item() == pytest.approx(truth, rel=2e-6, abs=1e-29)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("backend", ["reference", "cpu"])
 def test_poole_frenkel_has_finite_gradients_at_rest(backend):
     device = with_law([f"i = {list(LAWS)[2]}", "0 = v - w - R_e * i"], {"w": "V"})
@@ -137,6 +140,7 @@ def test_poole_frenkel_has_finite_gradients_at_rest(backend):
     assert_close(resting, alone, 1e-5)
 
 
+@pytest.mark.long
 def test_coupled_unknowns_of_different_units(backend):
     pair = with_law(["0 = i - I_s * expm1(w / V_T)", "0 = v - w - R_e * i"], {"w": "V", "i": "A"})
     x = placed(4 * torch.rand(8, 2, 9), backend)
@@ -158,6 +162,7 @@ def test_the_last_solution_chooses_the_branch(backend):
     assert layer.run(x)[1]["w"].flatten().tolist() == pytest.approx([1, -1])
 
 
+@pytest.mark.long
 def test_a_branch_that_the_solution_does_not_take_may_be_undefined(backend):
     device = with_law(
         ["i = where(w > 0, I_s * 1e8 * w / V_T * sqrt(v / V_T), 0)", "0 = v - w - R_e * i"], {"w": "V"}
@@ -186,6 +191,7 @@ def test_no_solution_at_rest_is_refused():
         devsim.Neurons(edited("diode", "0 = v - w - R_e * i", "0 = exp(w / V_T) + cosh(w / V_T)"))
 
 
+@pytest.mark.long
 def test_chunks_carried_steps_and_copies_agree_with_one_pass():
     net = torch.nn.Sequential(
         torch.nn.Linear(5, 7), devsim.Recurrent(DIODE, 7), torch.nn.Linear(7, 7), devsim.Neurons(DIODE)
@@ -202,6 +208,7 @@ def test_chunks_carried_steps_and_copies_agree_with_one_pass():
     assert torch.equal(pickle.loads(pickle.dumps(net))(x), whole)
 
 
+@pytest.mark.long
 def test_eligibility_traces_fade_at_the_leak_through_the_unknown():
     leaky = with_law(
         ["i = (v - w) / R_e", "0 = i - I_s * sinh(w / V_T)"], {"w": "V"}, I_s=0.026 / 8e3, V_th=5

@@ -76,6 +76,7 @@ def test_a_run_that_is_killed_or_out_of_disk_resumes_to_the_same_result(cli, mon
     )
 
 
+@pytest.mark.long
 def test_transfer_follows_from_the_matrix_and_tensorboard_changes_nothing(cli):
     events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
     text = SMALL + "tasks: {count: 2}\nparameters: {threshold_noise: 5 %}\n"

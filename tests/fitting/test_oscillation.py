@@ -28,6 +28,7 @@ def assert_near(fit, device, rel, names=FREE):
     )
 
 
+@pytest.mark.long
 @pytest.mark.skipif(not shutil.which("ngspice"), reason="ngspice is not installed")
 def test_twenty_ngspice_devices_from_profiles_a_hundred_times_off(rng, tmp_path):
     recovered = 0
@@ -157,6 +158,7 @@ def test_a_trace_across_the_load_a_recorded_drive_and_a_negative_one(rng):
         devsim.fit("vo2_switch", trace.assign(CH2=1.0), drive=6)
 
 
+@pytest.mark.long
 def test_a_long_capture_is_cut_and_not_thinned():
     fit = devsim.fit("vo2_switch", voltage_of(cycles=400, samples=120_000), drive=6, parameters=LOAD)
     assert "The capture is long" in " ".join(fit.warnings)

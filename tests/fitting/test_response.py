@@ -98,6 +98,7 @@ def test_refusals(options, message):
         devsim.fit(GUESS, step_response(), **options)
 
 
+@pytest.mark.long
 def test_the_command_and_its_experiment_file_agree_and_leave_a_usable_profile(cli, python, tmp_path):
     rng = np.random.default_rng(0)
     iv_loop(DEVICE, rng).to_csv(tmp_path / "<b>loop.csv", index=False)

@@ -56,6 +56,7 @@ def test_truncation_is_carry_with_detach():
     assert_close([parameter.grad for parameter in net.parameters()], expected, 1e-5)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "changes",
     [
@@ -84,6 +85,7 @@ def test_the_budget_picks_the_longest_chunk_or_says_what_it_needs():
         chunk_within(10**7, **network)
 
 
+@pytest.mark.long
 def test_a_million_steps_stream_to_disk_in_flat_memory(tmp_path):
     layer, x = devsim.Neurons("ideal_if"), torch.full((5000, 1, 4), 0.26)
     with devsim.Monitor(layer, every=7, path=tmp_path / "log.csv") as monitor, devsim.carry(layer):

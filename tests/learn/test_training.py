@@ -12,6 +12,7 @@ from devsim.experiment.training.settings import read_experiment
 from tests.support import profile, small_network
 
 
+@pytest.mark.long
 def test_a_two_state_yaml_neuron_trains_on_the_fused_path_with_a_users_hook():
     class Diary(devsim.Hook):
         def __init__(self):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 import devsim
-from tests.support import assert_close, profile
+from tests.support import assert_close, long_but, profile
 
 
 def body(name="vo2_rc", backend="auto"):
@@ -23,7 +23,7 @@ def outcome(run, x, module):
     return [output, *torch.autograd.grad(output, [x, *module.parameters()], mix, materialize_grads=True)]
 
 
-@pytest.mark.parametrize("name", ["vo2_rc", "pulsed"])
+@pytest.mark.parametrize("name", long_but(["vo2_rc"], ["vo2_rc", "pulsed"]))
 @given(steps=st.integers(1, 20), chunk=st.integers(1, 9), held=st.booleans(), rate=st.booleans())
 def test_output_and_gradient_are_those_of_the_body(name, backend, steps, chunk, held, rate):
     layers, x = body(name, backend), 3 * torch.rand(*[steps] * (not held), 3, 5, dtype=torch.float64)
@@ -137,6 +137,7 @@ print(measured(lambda: step(5000))["megabytes"])
 """
 
 
+@pytest.mark.long
 @pytest.mark.skipif("sys.platform != 'linux'", reason="reads Linux's high-water mark")
 def test_the_peak_has_a_ceiling(python):
     assert float(python("-c", PEAK).stdout) < 50  # one tensor of all the steps has 164 MB

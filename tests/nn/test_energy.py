@@ -9,6 +9,7 @@ from tests.support import WITH_ELECTRODES, behind_electrodes, profile
 pytestmark = pytest.mark.filterwarnings("ignore::devsim.DevsimWarning")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("name", "drive"), [("vo2_switch", 5.0), ("vo2_rc", 1.5), ("vo2_lif", 5e-4)])
 def test_energy_per_spike_is_that_of_a_lone_simulation(name, drive):
     layer = devsim.Neurons(name, backend="reference")

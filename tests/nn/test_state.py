@@ -12,7 +12,7 @@ import torch
 from torch import nn
 
 import devsim
-from tests.support import assert_close, edited, profile, small_network
+from tests.support import assert_close, edited, long_but, profile, small_network
 
 
 def test_batches_of_any_size_need_no_reset(backend):
@@ -50,7 +50,7 @@ def test_a_missing_time_axis_is_caught(recwarn):
     assert len(recwarn) == 1 and "[B, C, H, W]" in str(recwarn[0].message)
 
 
-@pytest.mark.parametrize("name", ["vo2_rc", "switch", "pulsed", "nonlinear"])
+@pytest.mark.parametrize("name", long_but(["vo2_rc", "switch"], ["vo2_rc", "switch", "pulsed", "nonlinear"]))
 def test_pieces_equal_the_whole_in_spikes_and_gradient(name, backend):
     layer, x = devsim.Neurons(profile(name), backend=backend), (2 * torch.rand(20, 2, 9)).requires_grad_()
     state, stepped = None, []
@@ -126,6 +126,7 @@ def test_a_changed_equation_runs_in_every_mode(backend):
     assert not torch.equal(quiet, devsim.Neurons(profile("adaptive"))(x))
 
 
+@pytest.mark.long
 def test_deleted_networks_are_freed():
     def cycle():
         net = small_network("ideal_lif", sizes=(6, 300, 300))

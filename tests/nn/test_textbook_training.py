@@ -28,6 +28,7 @@ def accuracy(name, hidden_learns, steps=8):
     return (net(x).argmax(1) == y).float().mean().item()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "name", [NEURONS[0], *(pytest.param(n, marks=pytest.mark.long) for n in NEURONS[1:])]
 )
@@ -36,6 +37,7 @@ def test_gradients_through_the_neurons_beat_a_trained_read_out_alone(name):
     assert trained > max(0.85, control + 0.1)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", NEURONS)
 def test_the_step_follows_the_accurate_solver_without_a_warning(name):
     with warnings.catch_warnings():
@@ -50,6 +52,7 @@ def test_the_step_follows_the_accurate_solver_without_a_warning(name):
     assert counts == pytest.approx([len(run.spike_times) for run in runs], rel=0.08, abs=1)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", NEURONS)
 def test_gradients_stay_finite_under_any_input(name):
     torch.manual_seed(0)

@@ -141,6 +141,7 @@ def test_experiment_files(cli):
     assert json.loads(cli("run", "many.yaml", "--json")[1])["devices"] == 50
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
 def test_an_interrupted_sweep_resumes(cli, how):
     arguments = ["sweep", "vo2_switch", "--vary", "drive=5V:6V:192", "--duration", "0.1s", "--threads", "1"]
@@ -193,6 +194,7 @@ def test_fixed_steps_on_the_gpu_engine(monkeypatch):
     assert table.frequency[1] == pytest.approx(switch_frequency(5.5), rel=0.03)
 
 
+@pytest.mark.long
 def test_fixed_steps_with_an_unknown(monkeypatch):
     monkeypatch.setattr("devsim.engine.scan.choose_backend", lambda *_: "cpu")
     switch = behind_electrodes(False).replace(dt="10 ns")

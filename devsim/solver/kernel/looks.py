@@ -161,9 +161,8 @@ def locate(run: Run, share: float, before: float, there: float) -> float:
     """Return the share of the step at which a switch is first due, and leave the latest look there."""
     low, high, last_s, last = share - 1.0 / LOOKS, share, share, there
     guess = low + max(0.0, before / (before - there)) / LOOKS
-    # Relative to the way there, since a step may be far longer than a cycle; but no finer than the clock.
-    finest = max(1e-14, min(2e-16 * run.reached / run.span, 1e-6))
-    precision = max(0.04 * run.tolerance * min(guess, 0.25), finest)
+    # Relative to the way there, since a step may be far longer than a cycle.
+    precision = max(0.04 * run.tolerance * min(guess, 0.25), 1e-14)
     guess += 0.5 * precision
     s, attempt = min(guess, high), 0.0
     while attempt >= 0.0:
