@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from devsim.instruments.table import Column, Table
-from devsim.report.style import COLOURS, GREY, label_axis, panels
+from devsim.report.style import COLOURS, GREY, label_axis, logarithmic, panels
 from devsim.report.waveforms import outline
 
 _MAX_PANELS = 24
@@ -50,7 +50,7 @@ def _columns(columns: list[Column], time: Column | None, rows: np.ndarray) -> Fi
     x = time.values if time else rows
     for ax, column in zip(axes, columns, strict=False):
         kept = _kept(rows, column.values)
-        ax.plot(x[kept], column.values[kept], color=_COLOUR_OF.get(column.role, COLOURS[2]), **_line(rows))
+        _draw(ax, x[kept], column.values[kept], color=_COLOUR_OF.get(column.role, COLOURS[2]))
         remark = ", unit assumed" * ("assumed" in column.basis)
         ax.set_title(f"{_short(column.name)}: {column.role or 'no role'}{remark}", loc="left")
         _label(ax.yaxis, "", column)
@@ -75,20 +75,25 @@ def _pairs(table: Table) -> list[tuple[Column, Column]]:
 
 
 def _iv(pairs: list[tuple[Column, Column]], rows: np.ndarray) -> Figure:
-    figure, (linear, logarithmic) = panels(2, height=3.8)
+    figure, (linear, log) = panels(2, height=3.8)
+    # Lines between the kept rows would cut across the loops, and evenly spaced rows could beat with them.
+    dots = {"ls": "", "marker": ".", "ms": 2, "markevery": None, "rasterized": True}
+    look = dots if len(rows) > _THINNED_ABOVE else {}
+    sample = np.random.default_rng(0).integers(len(rows), size=_THINNED_ABOVE)
     for voltage, current in pairs:
-        kept = np.union1d(_kept(rows, voltage.values), _kept(rows, current.values))
+        kept = np.unique(np.concatenate([sample, _kept(rows, voltage.values), _kept(rows, current.values)]))
         v, i = voltage.values[kept], current.values[kept]
-        linear.plot(v, i, label=f"{_short(current.name)} against {_short(voltage.name)}", **_line(rows))
-        logarithmic.plot(v, np.where(i == 0, np.nan, abs(i)), **_line(rows))
-    if any(np.isfinite(line.get_ydata()).any() for line in logarithmic.lines):
-        logarithmic.set_yscale("log")
+        _draw(linear, v, i, label=f"{_short(current.name)} against {_short(voltage.name)}", **look)
+        _draw(log, v, np.where(i == 0, np.nan, abs(i)), **look)
+    sizes = np.concatenate([line.get_ydata() for line in log.lines])
+    if len(sizes := sizes[np.isfinite(sizes)]):
+        logarithmic(log, "y", sizes.max() / sizes.min())
     voltage, current = pairs[0]
-    for ax in (linear, logarithmic):
+    for ax in (linear, log):
         _label(ax.xaxis, "voltage", voltage)
         ax.locator_params(axis="x", nbins=5)
     _label(linear.yaxis, "current", current)
-    logarithmic.set_ylabel(f"|current| ({_short(current.unit_name) or 'no unit'})")
+    _label(log.yaxis, "|current|", current)
     if len(pairs) <= len(COLOURS):  # given by name, since a legend hides what starts with "_"
         names = [" " + line.get_label() for line in linear.lines]
         figure.legend(linear.lines, names, loc="outside lower center", ncols=2)
@@ -99,8 +104,12 @@ def _kept(rows: np.ndarray, values: np.ndarray) -> np.ndarray:
     return outline(rows, values)[:, 0].astype(int) - 1
 
 
-def _line(rows: np.ndarray) -> dict[str, Any]:
-    return {"lw": 1, "marker": "." if len(rows) <= _MARKED_UP_TO else None, "ms": 3}
+def _draw(ax: Any, x: np.ndarray, y: np.ndarray, **options: Any) -> None:
+    """Mark the points if they are few, and else those between two gaps, which no line would show."""
+    present = np.pad(np.isfinite(x) & np.isfinite(y), 1)
+    marked = present[1:-1] & (~(present[:-2] | present[2:]) | (len(x) <= _MARKED_UP_TO))
+    marks = {"marker": ".", "ms": 3, "markevery": marked.tolist()} if marked.any() else {}
+    ax.plot(x, y, lw=1, **marks | options)
 
 
 def _label(axis: Any, name: str, column: Column) -> None:

@@ -356,6 +356,7 @@ def test_ngspices_own_plots_match_the_closed_forms(tmp_path, kind):
     assert step.attrs["roles"] == {"time": "time", "v(a)": "voltage", "v(b)": "voltage", "i(v1)": "current"}
 
 
+@pytest.mark.filterwarnings("ignore::devsim.DevsimWarning")
 def test_a_fit_takes_a_binary_file(tmp_path):
     volts = np.r_[np.linspace(0, 3, 151), np.linspace(3, 0, 151)]
     is_on = np.r_[volts[:151] > 2.01, volts[151:] > 0.99]

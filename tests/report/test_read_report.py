@@ -48,6 +48,15 @@ def test_a_long_file_is_thinned_and_keeps_a_lone_spike():
     assert len(points) < 5000 and points[points[:, 1].argmax()].tolist() == pytest.approx([123.457, 3])
 
 
+def test_a_long_loop_is_drawn_as_its_own_points_on_an_axis_in_amperes():
+    phase = np.arange(100_000) / 7
+    linear, log = drawn(voltage=np.cos(phase), current=1e-3 * np.sin(phase))["iv"].axes
+    [line] = linear.lines
+    assert line.get_linestyle() == "None" and 4000 < len(line.get_xdata()) < 15_000
+    np.testing.assert_allclose(np.hypot(line.get_xdata(), 1e3 * line.get_ydata()), 1)
+    assert log.yaxis.get_major_formatter()(1e-4) == "100 µA"
+
+
 def test_a_time_that_turns_back_is_drawn_against_the_row():
     axes = drawn(time=[0, 1, 2, 0, 1], voltage=[1, 2, 3, 4, 6])["columns"].axes
     assert axes[0].lines[0].get_ydata().tolist() == [0, 1, 2, 0, 1] and axes[-1].get_xlabel() == "row"

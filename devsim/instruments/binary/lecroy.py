@@ -66,6 +66,10 @@ def open_file(path: Path, stack: ExitStack) -> Contents:
         contents.add(
             group, name, part.shape, kind, functools.partial(scaled, part), unit=about["unit"], axis=axis
         )
+    if invalid := points - sum(len(part) for _, part in parts.values()):
+        contents.notes.append(
+            f"The descriptor marks {invalid:,} of the samples as invalid; they were left out."
+        )
     if blocks[_SECOND_COUNTS]:
         contents.notes.append("The trace's second array, of extremes or imaginary parts, was left out.")
     if about["sparsing"] > 1:

@@ -103,7 +103,7 @@ def _asked(sheet: str, choices: list[_Choice], variables: list[Variable]) -> _Ch
                 return found
         return found if len(found := [v for v in variables if v.name == text]) == 1 else []
 
-    parts = [called(sheet)] if called(sheet) else [called(text) for text in sheet.split(",")]
+    parts = [called(sheet)] if called(sheet) else [called(text) for text in re.split(r",(?![^()]*\))", sheet)]
     if not all(parts):
         raise DevsimError(
             f"--sheet: got {quote(sheet)}. Write one of {_listing(choices)}, or variables between commas."
