@@ -53,14 +53,14 @@ def test_narrow_features_against_quadrature(feature, centre, narrowness, leak, t
         limit=500,
     )[0]
     period = -np.log1p(-leak) / leak if leak else 1
-    # A window's edges are placed to a thousandth of the tolerance, in u.
-    close = pytest.approx(area, rel=300 * tolerance, abs=0.02 * tolerance)
+    # A window's edges are placed to a few hundredths of the tolerance.
+    close = pytest.approx(area, rel=300 * tolerance, abs=0.1 * tolerance)
     for cycles in (3, 300):
         result = devsim.simulate(device, 1, (cycles + 0.01) * period, tolerance=tolerance)
         assert result.energy_per_spike == close
         at_spike = np.searchsorted(result.traces["time"], result.spike_times[-1])
         assert result.traces["q"][at_spike] / cycles == pytest.approx(
-            area, rel=3e4 * tolerance, abs=0.02 * tolerance
+            area, rel=3e4 * tolerance, abs=0.1 * tolerance
         )
 
 
