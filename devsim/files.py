@@ -50,18 +50,21 @@ def locate(kind: str, name: str | os.PathLike[str], folder: str, base: Path | No
     return path
 
 
-def encoding_of(text: bytes) -> str | None:
-    """Return the codec for these bytes, which must end between two characters; None if they are no text."""
+def encoding_of(text: bytes, stated: str | None = None) -> str | None:
+    """Return the codec for these bytes, which must end between two characters; None if they are no text.
+
+    An encoding that is `stated` is the only one tried.
+    """
     # Headings and numbers are messy beside prose, so refuse little but the zero bytes of a wider encoding.
     matches = charset_normalizer.from_bytes(
         text,
         steps=1,
         threshold=3,
-        cp_isolation=list(_CODECS),
+        cp_isolation=[stated] if stated else list(_CODECS),
         preemptive_behaviour=False,
         enable_fallback=False,
     )
-    fitting = [_CODECS[name] for match in matches for name in match.could_be_from_charset]
+    fitting = [_CODECS.get(name, name) for match in matches for name in match.could_be_from_charset]
     # UTF-8 first, then Windows-1252: the library ranks as for prose, and would often read "µA" as "ÂµA".
     return min(fitting, key=lambda codec: (codec != "utf_8_sig", codec != "cp1252"), default=None)
 

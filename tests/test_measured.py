@@ -8,24 +8,55 @@ import pytest
 
 import devsim
 from devsim.instruments.reader import read_table
+from devsim.instruments.table import ROLES
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 pytestmark = pytest.mark.filterwarnings("ignore::devsim.DevsimWarning")
 
 
-def test_real_files_read_to_their_known_values():
+# Files that do not say what some column is, and so are read as their user would.
+UNSAID = {
+    "instruments/hantek_style.csv": "voltage=2:mV",
+    "instruments/rohde_schwarz_rtp.csv": "time,voltage",
+    "instruments/ngspice_wrdata_dc.txt": "current,voltage",
+    "instruments/ngspice_wrdata_tran.txt": "voltage=p2e,voltage=vout",
+    "measured/reram_ltp_ltd_gong2018.csv": "conductance,conductance",
+}
+
+
+def checked_column(table, check):
+    if check["column"] is None:
+        return table.having(check["quantity"])[0]
+    if "index" in check:
+        return next(column for column in table.columns if column.position == check["index"] + 1)
+    return next(column for column in table.columns if column.name == check["column"])
+
+
+def test_real_files_read_to_their_known_values_and_roles():
     for name, expected in json.loads((SHARED_DATA / "expected.json").read_text()).items():
-        table = read_table(SHARED_DATA / name)
+        unaided, table = (read_table(SHARED_DATA / name, columns) for columns in (None, UNSAID.get(name)))
         assert len(table.lines) == expected["rows"], name
         for check in expected["checks"]:
-            position = check["index"] + 1 if check["column"] is not None else 0
-            [column] = [column for column in table.columns if column.position == position]
+            column = checked_column(table, check)
             values = column.values[len(table.lines) - expected.get("rows_complete", len(table.lines)) :]
             found = [values[0], values[-1], values.min(), values.max()]
             assert found == pytest.approx(
                 [check[k] for k in ("first", "last", "min", "max")], rel=1e-9, abs=1e-20
             ), name
-            assert column.role in (check["quantity"], ""), name
+            assert column.role == (check["quantity"] if check["quantity"] in ROLES else ""), name
+            alone = checked_column(unaided, check)
+            assert alone.role in (column.role, ""), name
+            assert not (alone.unit and alone.unit.known) or alone.unit == column.unit, name
+
+
+def test_the_files_of_a_wafer_hold_their_samples_alone():
+    paths = sorted((SHARED_DATA / "measured" / "nbo2_wafer").iterdir())
+    assert len(paths) == 50
+    for path in paths:
+        frame = devsim.read(path)
+        assert frame.attrs["roles"] == {"V1": "voltage", "I1": "current", "I2": "current"}
+        assert (len(frame), frame.V1.max()) == (202, 4) and frame[["I1", "I2"]].abs().max().max() < 0.02
+        assert frame.isna().sum().sum() == path.read_text().count("e+101")
 
 
 @pytest.mark.parametrize("name", ["vo2_iv_kickstart.csv", "vo2_iv_11_cycles.xlsx"])

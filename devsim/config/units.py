@@ -41,6 +41,7 @@ _DERIVED = {
 _WORDS = {name: name for name in _SYMBOLS.values()} | {"amp": "ampere", "sec": "second", "metre": "meter"}
 _RESPELLED = {"uf": "uF", "μf": "uF", "nf": "nF", "pf": "pF", "hz": "Hz", "khz": "kHz"}
 _CELSIUS = ("degC", "°C", "celsius")
+_DEGREE = re.compile(r"(?:°\s?C|\bdegC|\bcelsius)(?![^\W\d])")
 _DIFFERENCE = "delta_K"
 _KINDS = {
     "V": "a voltage", "A": "a current", "ohm": "a resistance", "S": "a conductance", "F": "a capacitance",
@@ -129,7 +130,9 @@ def _simple_unit(word: str) -> tuple[Decimal, Dimension]:
 def _compound_unit(text: str) -> tuple[Decimal, Dimension]:
     """Return the factor to SI and the dimension of "kohm", "W/(m K)" or "A/V^2"."""
     factor, dimension = Decimal(1), DIMENSIONLESS
-    for position, group in enumerate(text.split("/")):
+    # Beside another unit, as in pJ/°C, a degree is a difference.
+    in_kelvin = _DEGREE.sub("K", text) if re.search(r"[/*·⋅^]|\S\s+°C|\s+degC", text) else text
+    for position, group in enumerate(in_kelvin.split("/")):
         group = group.strip()
         bracketed = group.startswith("(") and group.endswith(")")
         words = re.split(r"\s*(?:(?<!\*)\*(?!\*)|[·⋅\s])\s*", group[1:-1].strip() if bracketed else group)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from devsim.analysis.commands import Parameters
 from devsim.config.field import Field
 from devsim.config.options import Option, command
-from devsim.instruments.commands import Columns, Decimal, Sheet
+from devsim.instruments.commands import Columns, Decimal, Encoding, Sheet
 
 if TYPE_CHECKING:
     from devsim.fitting.result import Fit
@@ -41,6 +41,7 @@ def fit(
     columns: Columns = None,
     sheet: Sheet = None,
     decimal: Decimal = None,
+    encoding: Encoding = None,
     measurement: Annotated[
         str | None,
         Option("Its kind, such as iv or response. By default the columns tell.", "KIND", per_file=True),
@@ -54,7 +55,8 @@ def fit(
     `free` names the parameters to fit; by default all that the data bears on, except those that have a
     default in the model or are set in `parameters`. `bounds` maps names to (low, high).
     `hold_out` is data like `data`, which is predicted and not fitted.
-    `columns`, `sheet` and `decimal` are those of `read`. `measurement` names the data's kind, such as "iv".
+    `columns`, `sheet`, `decimal` and `encoding` are those of `read`.
+    `measurement` names the data's kind, such as "iv".
     """
     settings = Field.of(locals(), "fit")
     from devsim.fitting.fit import fit_from

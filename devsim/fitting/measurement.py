@@ -10,7 +10,7 @@ import numpy as np
 from devsim.config.field import Field
 from devsim.errors import DevsimError, quote
 from devsim.instruments.body import listed
-from devsim.instruments.table import Column, Table
+from devsim.instruments.table import ROLES, Column, Table
 
 
 @dataclass
@@ -36,6 +36,17 @@ class Measurement:
                 f"{quote(column.name)} is taken as the {role}, {why}. If it is not, write --columns."
             )
 
+    def assumptions(self) -> list[str]:
+        """Return a warning about the columns that were used in a unit which the file does not state."""
+        assumed = []
+        for column in (column for column in self.table.columns if column.name in self.taken):
+            if "assumed" in column.basis or column.basis.startswith("like"):
+                assumed.append(f"{column.name!r} ({column.basis})")
+            elif column.unit is None and ROLES.get(column.role):
+                assumed.append(f"{column.name!r} ({ROLES[column.role]} assumed)")
+        more = f" and {len(assumed) - 6} more" * (len(assumed) > 6)
+        return [f"The file gives no unit for {', '.join(assumed[:6])}{more}."] * bool(assumed)
+
     def drive_columns(self, input_name: str) -> list[Column]:
         """Return those that are said to hold the drive, or else are named after it."""
         if self.has("drive") or input_name.lower() in ("v", "i"):
@@ -44,7 +55,8 @@ class Measurement:
         return [
             column
             for column in self.table.columns
-            if re.sub(r"[\s_]|[(\[].*", "", column.name.lower()) in names and column.basis != "as asked"
+            if re.sub(r"[\s_]|[(\[].*", "", column.name.lower()) in names
+            and not column.basis.startswith("as asked")
         ]
 
     def column(self, role: str) -> Column:

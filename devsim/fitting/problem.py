@@ -157,8 +157,5 @@ def _read_objective(profile: Profile, entry: Field, settings: Field, files: list
     kind = None if option("measurement").value is None else option("measurement").choice(KINDS)
     with Field(None, table.origin).blame():
         objectives = objective_of(profile, data, kind)
-    assumed = [
-        f"{c.name!r} ({c.basis})" for c in data.table.columns if c.name in data.taken and "assumed" in c.basis
-    ]
-    data.warnings += [f"The file gives no unit for {', '.join(assumed)}."] * bool(assumed)
+    data.warnings += data.assumptions()
     return objectives

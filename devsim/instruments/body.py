@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import re
 from dataclasses import dataclass, field
 
@@ -10,14 +12,16 @@ import pandas as pd
 
 from devsim.errors import DevsimError, quote
 from devsim.instruments.cells import as_cell, decimal_marks, is_botched, is_number, is_text, split_number
+from devsim.instruments.kinds import is_count_row, lead_of
 from devsim.instruments.labels import Unit, suffix_unit
-from devsim.instruments.layout import Heading, Layout, cell_at, lead_of, read_heading
+from devsim.instruments.layout import HEADING_LINES, Heading, Layout, cell_at, read_heading
 from devsim.instruments.sheets import Sheet
 
 _OVERFLOW = 1e37  # SCPI's marks are 9.9e37 and 9.91e37
 _SUMMARY = re.compile(
     r"(?i)(grand )?(total|sum|mean|average|avg|median|std|stdev|min|max|summe|mittelwert)\b"
 )
+_MAX_KINDS = 500  # more different words than this are values, and no tags
 _OTHER_OVERFLOW = 7e22  # parameter analysers'
 
 
@@ -31,6 +35,7 @@ class Body:
     cell_units: dict[int, list[Unit | None]] = field(default_factory=dict)  # where cells carry their own
     texts: dict[int, pd.Series] = field(default_factory=dict)
     blocks: list[int] = field(default_factory=list)  # rows at which a further table starts
+    headers: list[tuple[list[list[str]], Heading]] = field(default_factory=list)  # above each of those
     notes: list[str] = field(default_factory=list)
 
 
@@ -58,8 +63,10 @@ def read_body(sheet: Sheet, layout: Layout, decimal: str | None) -> Body:
         keep |= ~np.isnan(values)
     _drop_summaries(body, frame, keep)
     starts: list[int] = []
-    if foreign:
-        keep, starts = _without_text(sheet, layout, body, frame, foreign, keep)
+    others = _other_kinds(layout, body, frame, keep)
+    if foreign or others.any():
+        keep, starts = _without_text(layout, body, frame, foreign, keep, others)
+    _drop_counts(body, keep, starts)
     if not keep.all():
         body.lines, body.texts = body.lines[keep], {j: cells[keep] for j, cells in body.texts.items()}
         body.numbers = {j: values[keep] for j, values in body.numbers.items()}
@@ -105,7 +112,8 @@ def _convert(body: Body, j: int, column: pd.Series, foreign: dict[int, np.ndarra
     text[odd] = np.array([is_text(cell) for cell in cells], bool)[codes]
     words = np.array([is_text(cell) and not is_botched(cell) for cell in cells], bool)[codes]
     if not is_core and words.sum() > np.isfinite(values).sum():
-        body.texts[j] = column.map(as_cell)
+        codes, spellings = pd.factorize(column)
+        body.texts[j] = pd.Series(np.array([*map(as_cell, spellings), ""], object)[codes])
         return
     body.numbers[j] = values
     if text.any():
@@ -125,24 +133,51 @@ def _drop_summaries(body: Body, frame: pd.DataFrame, keep: np.ndarray) -> None:
         body.notes.append(f"The row {quote(label)} on line {body.lines[index]} was left out.")
 
 
+def _row(frame: pd.DataFrame, index: int) -> list[str]:
+    cells = frame.iloc[index]
+    return [as_cell(cells.get(j)) for j in range(max(frame.columns) + 1)]
+
+
+def _other_kinds(layout: Layout, body: Body, frame: pd.DataFrame, numeric: np.ndarray) -> np.ndarray:
+    """Return the rows that hold numbers after a word that no sample starts with."""
+    others = np.zeros(len(frame), bool)
+    for j in (j for j in body.texts if j < min(layout.core)):
+        codes, words = pd.factorize(body.texts[j])
+        groups, leads = pd.factorize(pd.Series(words, dtype=object).str.replace(r"\d+", "0", regex=True))
+        codes = np.where(numeric, groups[codes], -1)
+        counts = np.bincount(codes[numeric], minlength=len(leads))
+        for k in np.flatnonzero(counts) if len(leads) <= _MAX_KINDS else ():
+            if leads[k] not in (layout.samples.lead, ""):
+                rows = [_row(frame, i) for i in np.flatnonzero(codes == k)[:20]]
+                if layout.samples.exclude(rows, 3 * counts[k] <= counts.max()):
+                    others |= codes == k
+    return others
+
+
+def _drop_counts(body: Body, keep: np.ndarray, starts: list[int]) -> None:
+    for start, end in itertools.pairwise([0, *starts, len(keep)]):
+        first, size = start + int(keep[start:end].argmax()), int(keep[start:end].sum())
+        if is_count_row(np.array([values[first] for values in body.numbers.values()]), size - 1):
+            keep[first] = False
+            body.notes.append(f"Line {body.lines[first]} gives the number of rows, and was left out.")
+
+
 def _without_text(
-    sheet: Sheet,
     layout: Layout,
     body: Body,
     frame: pd.DataFrame,
     foreign: dict[int, np.ndarray],
     numeric: np.ndarray,
+    others: np.ndarray,
 ) -> tuple[np.ndarray, list[int]]:
     """Return which rows belong to the table, and where its repeats start."""
-    text = np.logical_or.reduce([foreign[j] for j in foreign if j in layout.core] or [~numeric & False])
+    text = np.logical_or.reduce([others, *(foreign[j] for j in foreign if j in layout.core)])
     data = numeric & ~text
     used = np.flatnonzero(data | text)
     runs = np.split(used, np.flatnonzero(np.diff(data[used])) + 1)
 
-    def row(index: int) -> list[str]:
-        cells = frame.iloc[index]
-        return [as_cell(cells.get(j)) for j in range(max(frame.columns) + 1)]
-
+    row = functools.cache(functools.partial(_row, frame))
+    columns = [j for j, values in body.numbers.items() if not np.isnan(values[data]).all()]
     lead, starts, gap, ours = lead_of(row(int(data.argmax()))), [], [], True
     for run in runs:
         # A row that starts with another word than the table's is a setting, whatever numbers follow.
@@ -154,11 +189,13 @@ def _without_text(
             continue
         if gap:
             _refuse_typos(body, foreign, gap, [row(i) for i in gap[:3]], layout)
-            above = ["\t".join(cell.replace("\t", " ") for cell in row(i)) for i in gap[:-4:-1]]
-            heading = read_heading(above, "", list(body.numbers))
+            header = [row(i) for i in range(gap[0], run[0])[-_MAX_KINDS:] if any(row(i))]
+            above = ["\t".join(cell.replace("\t", " ") for cell in cells) for cells in header[::-1]]
+            heading = read_heading(above[:HEADING_LINES], "", columns)
             if heading != Heading() and layout.heading != Heading():
-                ours = _same(heading, layout.heading, list(body.numbers))
+                ours = _same(heading, layout.heading, columns) or _repeats(above, layout.heading)
             starts += [run[0]] * ours
+            body.headers += [(header, heading)] * ours
             if not ours:
                 body.notes.append(
                     f"Another table, with other headings, starts on line {body.lines[run[0]]}. It was left out."
@@ -181,6 +218,15 @@ def _same(found: Heading, wanted: Heading, columns: list[int]) -> bool:
     return "".join(words(found)) == "".join(words(wanted))
 
 
+def _repeats(above: list[str], wanted: Heading) -> bool:
+    """Do these lines hold the first table's names and units, however they are spaced?"""
+    *lines, names, units = (
+        re.sub(r"\W", "", text)
+        for text in (*above[:HEADING_LINES], "".join(wanted.names), "".join(wanted.units))
+    )
+    return all(text in lines for text in (names, units) if text)
+
+
 def _refuse_typos(
     body: Body, foreign: dict[int, np.ndarray], gap: list[int], rows: list[list[str]], layout: Layout
 ) -> None:
@@ -189,7 +235,13 @@ def _refuse_typos(
         wrong = [j for j in layout.core if j in foreign and foreign[j][index]]
         numbers = sum(is_number(cell_at(cells, j)) for j in layout.core)
         is_remark = len(gap) > 2 or re.match(r"[#%;!*]|//", next(filter(None, cells), ""))
-        if len(wrong) == 1 and not is_remark and (numbers or re.match(r"[-+.]?\d", cells[wrong[0]])):
+        lead, samples = lead_of(cells), layout.samples
+        is_header = lead in samples.header or (samples.tagged and lead != samples.lead)
+        if (
+            len(wrong) == 1
+            and not (is_remark or is_header)
+            and (numbers or re.match(r"[-+.]?\d", cells[wrong[0]]))
+        ):
             if any(cell_at(cells, j) == cell_at(layout.heading.names, j) for j in wrong):
                 continue
             raise DevsimError(

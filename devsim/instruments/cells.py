@@ -77,19 +77,3 @@ def as_cell(value: object) -> str:
     if isinstance(value, float):
         return "" if np.isnan(value) else f"{value:.17e}"  # with a power, it cannot pass for grouped digits
     return "" if pd.isna(value) else str(value)
-
-
-def clock_seconds(cells: pd.Series) -> np.ndarray | None:
-    """Return the seconds since the first of a column of time stamps; None if it is no such column."""
-    parts = cells.str.extract(r"(?i)(\d{4}-\d\d-\d\d)?[T ]?(\d+):(\d\d):(\d\d(?:[.,]\d+)?)\s*([ap]m)?")
-    if parts[1].isna().any():
-        return None
-    hours, minutes, seconds = (parts[k].str.replace(",", ".").astype(float).to_numpy() for k in (1, 2, 3))
-    hours = np.where(parts[4].isna(), hours, hours % 12 + 12 * (parts[4].str.lower() == "pm"))
-    total = 3600 * hours + 60 * minutes + seconds
-    days = pd.to_datetime(parts[0], format="%Y-%m-%d", errors="coerce")
-    if days.notna().all():
-        total = total + (days - days.iloc[0]).dt.total_seconds().to_numpy()
-    else:
-        total = total + 86400 * np.cumsum(np.diff(total, prepend=total[0]) < -43200)
-    return total - total[0] if (np.diff(total) >= 0).all() and total[-1] > total[0] else None

@@ -27,6 +27,9 @@ Sheet = Annotated[
 Decimal = Annotated[
     str | None, Option("point or comma, for numbers that could be read either way.", per_file=True)
 ]
+Encoding = Annotated[
+    str | None, Option("Of text that is not Unicode or Western, such as gbk or shift_jis.", per_file=True)
+]
 
 
 @command
@@ -39,13 +42,15 @@ def read(
     *,
     sheet: Sheet = None,
     decimal: Decimal = None,
+    encoding: Encoding = None,
 ) -> "pd.DataFrame":
     """Read an instrument's file as columns in SI, and tell which is taken for what.
 
     It may be CSV, text, LabVIEW, Excel, MATLAB, NumPy, HDF5, TDMS, SPICE raw or a LeCroy trace.
     `.attrs` holds each column's "units" and "roles", the file's "settings", and "notes" on what was left out.
     `columns` says which is what where the file does not, as in "time=1:ms,current=CH2:50ohm".
-    `decimal` ("point" or "comma") is needed only for numbers that could be read either way.
+    `decimal` ("point" or "comma") is needed only for numbers that could be read either way,
+    and `encoding` only for text that is neither Unicode nor Western, such as "gbk" or "shift_jis".
     """
     settings = Field.of(locals(), "read")
     from devsim.instruments.reader import read_from

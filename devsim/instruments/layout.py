@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections import Counter
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
 
-from devsim.instruments.cells import is_botched, is_number, is_text
+from devsim.instruments.cells import is_botched, is_number, is_text, split_number
+from devsim.instruments.kinds import Samples, lead_of
 from devsim.instruments.labels import quantity_named, read_label, read_unit
 from devsim.instruments.sheets import SEPARATORS, Sheet, split_line
 
+HEADING_LINES = 6  # above the numbers, among which the names and units are sought
 _COMMENT = re.compile(r"^\s*(?:[#%;!*]+|//)\s*")
 
 
@@ -28,16 +30,12 @@ class Layout:
     beside: tuple[int, ...]  # columns that hold settings
     tag: str  # what rows of numbers start with, if they all do
     heading: Heading
+    samples: Samples = field(default_factory=Samples)
+    width: int = 0  # cells in the widest row of samples, empty ones too
 
 
 def cell_at(row: list[str] | tuple[str, ...], column: int) -> str:
     return row[column] if column < len(row) else ""
-
-
-def lead_of(row: list[str]) -> str:
-    """Return the text that a row starts with, less its digits, so that time stamps are alike."""
-    first = next(filter(None, row), "")
-    return re.sub(r"\d+", "0", first) if is_text(first) else ""
 
 
 def find_layout(sheet: Sheet) -> Layout | None:
@@ -67,8 +65,21 @@ def find_layout(sheet: Sheet) -> Layout | None:
         return numeric and all(is_botched(cell) for cell in cells if is_text(cell))
 
     filled = [i for i, row in enumerate(rows) if any(is_text(cell) or is_number(cell) for cell in row)]
-    runs = [list(run) for data, run in itertools.groupby(filled, is_data) if data]
-    runs = [run for run in runs if any(lead_of(rows[i]) == lead for i in run)]
+    data = set(filter(is_data, filled))
+
+    def runs_of_data() -> list[list[int]]:
+        runs = [list(run) for is_in, run in itertools.groupby(filled, data.__contains__) if is_in]
+        return [run for run in runs if any(lead_of(rows[i]) == lead for i in run)]
+
+    runs = runs_of_data()
+    samples = Samples.of(lead, [rows[i] for i in max(runs, key=len)], rows[: runs[0][0]])
+    by_lead = defaultdict(list)
+    for i in sorted(data):
+        by_lead[lead_of(rows[i])].append(i)
+    for alike in by_lead.values():
+        if samples.exclude([rows[i] for i in alike[:20]], 3 * len(alike) <= len(by_lead[lead])):
+            data -= set(alike)
+    runs = runs_of_data()
     main = max(runs, key=len)
     block = [rows[i] for i in main]
     width = max(map(len, block))
@@ -76,14 +87,14 @@ def find_layout(sheet: Sheet) -> Layout | None:
     numeric = [j for j in range(width) if j not in beside and any(is_number(cell_at(r, j)) for r in block)]
 
     def heading(run: list[int]) -> Heading:
-        above = list(itertools.takewhile(lambda i: not is_data(i), reversed(filled[: filled.index(run[0])])))
-        return read_heading([sheet.lines[i] for i in above[:3]], sheet.separator, numeric)
+        above = list(itertools.takewhile(lambda i: i not in data, reversed(filled[: filled.index(run[0])])))
+        return read_heading([sheet.lines[i] for i in above[:HEADING_LINES]], sheet.separator, numeric)
 
     # Earlier runs belong to it if they have its heading, or if only a stray line cuts them off.
     wanted = heading(main)
     start = next(run for run in runs if wanted in (heading(run), Heading()) and _alike(rows, run, main))
     tag = lead if all(lead_of(row) == lead for row in block) else ""
-    return Layout(start[0], len(main), core, tuple(beside), tag, heading(start))
+    return Layout(start[0], len(main), core, tuple(beside), tag, heading(start), samples, width)
 
 
 def _alike(rows: list[list[str]], run: list[int], main: list[int]) -> bool:
@@ -102,6 +113,7 @@ def _holds_settings(block: list[list[str]], j: int) -> bool:
 
 def read_heading(above: list[str], separator: str, numeric: list[int]) -> Heading:
     """Return the names and units among the lines `above` a run of numbers, the nearest first."""
+    above = list(itertools.dropwhile(lambda line: _is_counts(line, separator), above))[:3]
     rows = [_aligned(line, separator, numeric) for line in above]
     for depth, row in enumerate(rows):
         labelled = re.search(r"(?i)\w ?unit", cell_at(row, 0))
@@ -109,15 +121,33 @@ def read_heading(above: list[str], separator: str, numeric: list[int]) -> Headin
         if _is_unit_row(row, numeric) and not is_setting:
             others = [other for other in rows[depth + 1 : depth + 2] + rows[:depth] if _fits(other, numeric)]
             return Heading(tuple(others[0]) if others else (), tuple(row))
+    # Of two commented rows of names, the lower one holds labels, unless it says more.
+    if len(rows) > 1 and all(map(_COMMENT.match, above[:2])) and len(rows[0]) == len(rows[1]):
+        lower, upper = (sum(bool(part) for cell in row for part in read_label(cell)) for row in rows[:2])
+        if upper >= max(lower, 1) and all(map(is_text, rows[1])) and "=" not in above[1]:
+            rows = rows[1:]
     for row in rows[:2]:
         cells = [cell_at(row, j) for j in numeric]
-        if _fits(row, numeric) and all(
-            re.fullmatch(r"\d{1,2}|.*[^\W\de].*", c) for c in cells if is_number(c)
+        is_setting = row is not rows[0] and any(map(is_number, cells))
+        if (
+            _fits(row, numeric)
+            and not is_setting
+            and all(re.fullmatch(r"\d{1,2}|.*[^\W\de].*", c) for c in cells if is_number(c))
         ):
             return Heading(tuple(row))
         if sum(map(bool, row)) > 1:
             break
     return Heading()
+
+
+def _is_counts(line: str, separator: str) -> bool:
+    """Is this a row such as "Dimension, 101, 101" or "# 6 6", which may stand between names and numbers?"""
+    first, *cells = [cell for cell in split_line(_COMMENT.sub("", line), separator or "\t") if cell] or [""]
+    numbers = [split_number(cell, ".")[0] for cell in cells]
+    # Channels may be called 1, 2, 3.
+    are_channels = is_text(first) and (any(read_label(first)) or numbers == sorted(set(numbers)))
+    is_lone = len(numbers) == 1 and is_text(first) and numbers[0] > 16
+    return bool(numbers) and all(number % 1 == 0 for number in numbers) and (is_lone or not are_channels)
 
 
 def _aligned(line: str, separator: str, numeric: list[int]) -> list[str]:
@@ -130,15 +160,43 @@ def _aligned(line: str, separator: str, numeric: list[int]) -> list[str]:
         choices = [
             re.split(r"\s{2,}|\t", line.strip()),
             split_line(tight, " "),
-            re.split(r"(?<=[)\]])\s+", line.strip()),
+            re.split(r"(?<=[)\]])\s+|\s{2,}(?![(\[\s])", line.strip()),
         ]
         choices = [row, *choices] if not re.search(r"\s[(\[]", line) else choices
-    elif len(row) >= wanted or not separator:
+    elif not separator:
+        return row
+    elif realigned := _realigned(row, line, separator, numeric):
+        return realigned
+    elif len(row) >= wanted:
         return row
     else:
         choices = []
     choices = [split_line(line, other) for other in SEPARATORS if other not in (separator, " ")] + choices
     return next((choice for choice in choices if len(choice) == wanted), [] if separator == " " else row)
+
+
+def _realigned(row: list[str], line: str, separator: str, numeric: list[int]) -> list[str]:
+    """Return the names where doubled separators, or one inside a name, put them off by a certain amount."""
+    named, wanted = [j for j, cell in enumerate(row) if cell], max(numeric) + 1
+    if not named:
+        return []
+    is_padded = separator == "\t" or named == list(range(0, 2 * len(named), 2))
+    if named[-1] >= wanted and len(named) == wanted and is_padded:
+        return [row[j] for j in named]
+    is_spread = len(numeric) > 1 and (separator == "\t" or numeric == list(range(0, wanted, 2)))
+    if is_spread and named == list(range(len(numeric))) != numeric and numeric[0] == 0 and len(row) < wanted:
+        return [row[numeric.index(j)] if j in numeric else "" for j in range(wanted)]
+    if named[-1] >= wanted and separator == "," and '"' not in line:  # "V(a,b)" and "Time, ms"
+        names: list[str] = []
+        for cell in filter(None, map(str.strip, re.split(r",(?![^()\[\]]*[)\]])", line))):
+            quantity, own = read_label(names[-1]) if names else ("", None)
+            unit = read_unit(cell, quantity) if quantity and not own else None
+            if unit and unit.quantity == quantity and f", {cell}" in line:
+                names[-1] += f", {cell}"
+            else:
+                names.append(cell)
+        return names if len(names) == wanted else []
+    return []
 
 
 def _fits(row: list[str], numeric: list[int]) -> bool:

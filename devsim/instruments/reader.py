@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +17,12 @@ from devsim.instruments.binary.formats import read_binary
 from devsim.instruments.body import Body, listed, read_body
 from devsim.instruments.columns import assume_unit, from_label, name_columns, unique_names
 from devsim.instruments.commands import read
+from devsim.instruments.labels import Unit
 from devsim.instruments.layout import Layout, cell_at, find_layout
+from devsim.instruments.matching import matched
 from devsim.instruments.settings import LIMIT, Settings
 from devsim.instruments.sheets import Sheet, open_sheets
-from devsim.instruments.table import Column, Table
+from devsim.instruments.table import UNKNOWN_UNIT, Table
 
 DECIMALS = {"point": ".", "comma": ","}
 
@@ -42,7 +45,7 @@ def table_from(path: Path, settings: Field) -> Table:
         given = settings.get(key)  # not stripped: a sheet's name may end in a space
         return given.value if isinstance(given.value, str | None) else given.text()
 
-    return read_table(path, settings.get("columns").plain(), text("sheet"), text("decimal"))
+    return read_table(path, settings.get("columns").plain(), text("sheet"), text("decimal"), text("encoding"))
 
 
 def read_table(
@@ -50,22 +53,24 @@ def read_table(
     columns: str | Mapping[str, Any] | None = None,
     sheet: str | None = None,
     decimal: str | None = None,
+    encoding: str | None = None,
 ) -> Table:
     if decimal is not None:
         check_choice("--decimal", decimal, DECIMALS)
     with Field(None, str(path)).blame():
         if stored := read_binary(path, sheet):
-            return stored.chosen(columns)
-        found, layout, notes = _choose_sheet(open_sheets(path), sheet)
+            return stored.chosen(columns).checked()
+        found, layout, notes = _choose_sheet(open_sheets(path, encoding), sheet)
         body = read_body(found, layout, DECIMALS.get(decimal or ""))
         _check_width(found, layout, body)
+        heading = matched(found, layout, body) if found.separator else layout.heading
         settings = Settings(found, layout, body.decimal)
-        named = name_columns(body, layout.heading, settings)
+        named = name_columns(body, heading, settings)
         limit = settings.number(LIMIT, "A")
         table = Table(
             str(path), named, body.lines, body.blocks, settings.as_dict(), limit, notes + body.notes
         )
-        return table.chosen(columns)
+        return table.chosen(columns).checked()
 
 
 def table_of(frame: pd.DataFrame, origin: str, columns: str | Mapping[str, Any] | None = None) -> Table:
@@ -73,11 +78,16 @@ def table_of(frame: pd.DataFrame, origin: str, columns: str | Mapping[str, Any] 
     units, roles, found = frame.attrs.get("units", {}), frame.attrs.get("roles", {}), []
     for position, (name, cells) in enumerate(frame.select_dtypes("number").items(), 1):
         column = from_label(str(name), position, cells.to_numpy(float), units.get(name, ""))
-        found.append(assume_unit(Column(**vars(column) | {"role": roles.get(name, column.role)})))
+        if (basis := frame.attrs.get("basis", {}).get(name)) is not None and units.get(
+            name
+        ):  # as it was read
+            column = replace(column, unit=Unit(units[name], known=basis != UNKNOWN_UNIT), basis=basis)
+        found.append(assume_unit(replace(column, role=roles.get(name, column.role))))
     with Field(None, origin).blame():
         if not found or frame.empty:
             raise DevsimError("it holds no numbers. Pass columns such as 'time (s)' and 'voltage (V)'.")
-        return Table(origin, unique_names(found), np.arange(len(frame))).chosen(columns)
+        notes = list(frame.attrs.get("notes", []))
+        return Table(origin, unique_names(found), np.arange(len(frame)), notes=notes).chosen(columns)
 
 
 def _choose_sheet(sheets: list[Sheet], name: str | None) -> tuple[Sheet, Layout, list[str]]:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import itertools
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from devsim.instruments.body import Body
 from devsim.instruments.cells import is_number, is_text, split_number
-from devsim.instruments.labels import Unit, read_unit, suffix_unit
+from devsim.instruments.labels import Unit, quantity_named, read_unit, suffix_unit
 from devsim.instruments.layout import Layout, cell_at
 from devsim.instruments.sheets import Sheet
 
@@ -24,6 +26,7 @@ START = r"start( ?time)?|[xt] ?(0|zero|start|origin|org)|h ?offset|time ?(offset
 X_UNIT = r"(horizontal|x|h|time) ?(units?( label)?|dimension)"
 TIME_BASE = r"time ?base|horizontal ?scale"
 VOLTS_PER_DIVISION = r"volt ?base|vertical ?scale|volts?[ /]?div"
+_OWN_UNITS = r"(y|v|vertical|data|column)? ?units?( label)?"
 LIMIT = r"(.* )?(limit|compliance)( ?\d)?"
 
 
@@ -34,8 +37,14 @@ class Setting:
     values: tuple[str, ...]  # the cells after it
 
 
+def _unknown(word: str) -> Unit | None:
+    is_unit = is_text(word) and re.fullmatch(r"[^\d:=]{1,16}", word) and not quantity_named(word)
+    return Unit(word, known=False) if is_unit else None
+
+
 class Settings:
     def __init__(self, sheet: Sheet, layout: Layout, decimal: str) -> None:
+        self.sheet, self.layout = sheet, layout
         self.decimal, self.entries = decimal, []
         for row in sheet.head[: layout.first]:
             for j, cell in enumerate(row):
@@ -53,6 +62,14 @@ class Settings:
         for j, (name, value) in enumerate(zip(layout.heading.names, layout.heading.units, strict=False)):
             if is_number(value):
                 self.entries.append(Setting(name, j, (value,)))
+
+    def segments(self, body: Body) -> Iterator[tuple[slice, Settings]]:
+        """Yield the rows of each repeat of the table, and the settings in the header before it."""
+        bounds = itertools.pairwise([*body.blocks, len(body.lines)])
+        for (start, end), (rows, heading) in zip(bounds, body.headers, strict=True):
+            sheet = replace(self.sheet, head=rows, lines=[" ".join(row) for row in rows])
+            layout = replace(self.layout, first=len(rows), beside=(), heading=heading)
+            yield slice(start, end), Settings(sheet, layout, self.decimal)
 
     def named(self, pattern: str) -> list[Setting]:
         def plain(key: str) -> str:
@@ -88,12 +105,15 @@ class Settings:
             return Unit("s") if word.lower() == "time" else read_unit(word, "time") or Unit(word, known=False)
         return Unit("s") if self.named(TIME_BASE) else None
 
-    def units(self, columns: list[int], time: list[int]) -> dict[int, Unit]:
-        """Return what rows such as "Vertical Units,V,V,A" say, for the columns other than `time`."""
+    def units(self, columns: list[int], time: list[int], outright: bool = False) -> dict[int, Unit]:
+        """Return what rows such as "Vertical Units,V,V,A" say, for the columns other than `time`.
+
+        With `outright`, only what is said of each column in a row that can be about nothing else.
+        """
         found: dict[int, Unit] = {}
         others = [j for j in columns if j not in time]
-        for entry in self.named(r"(?!.*axis).*units?( label)?"):
-            if entry in self.named(X_UNIT):
+        for entry in self.named(_OWN_UNITS if outright else r"(?!.*axis).*units?( label)?"):
+            if entry in self.named(X_UNIT) or self._is_heading(entry):
                 continue
             words = [
                 re.sub(r"^\w+:", "", word) for cell in entry.values for word in re.split(r"\s+(?=\w+:)", cell)
@@ -102,18 +122,22 @@ class Settings:
             units = {
                 entry.column + 1 + k: unit
                 for k, word in enumerate(words)
-                if word and (unit := read_unit(word))
+                if word and (unit := read_unit(word) or (_unknown(word) if outright else None))
             }
             right = [j for j in others if j > entry.column]
             if len(units) == 1 and len(right) > 1 and set(units) <= set(columns) and any(words[1:]):
                 found |= units
             elif len(units) == 1:
-                found |= dict.fromkeys(right, *units.values())
+                found |= dict.fromkeys(right, *units.values()) if len(others) == 1 or not outright else {}
             elif len(units) in (len(others), len(columns)):
                 found |= zip(others if len(units) == len(others) else columns, units.values(), strict=True)
-            else:
+            elif self.layout.heading.names:
                 found |= units
         return found
+
+    def _is_heading(self, entry: Setting) -> bool:
+        heading = self.layout.heading
+        return entry.values in (heading.names[entry.column + 1 :], heading.units[entry.column + 1 :])
 
     def as_dict(self) -> dict[str, str]:
         return {entry.key: next(filter(None, entry.values), "") for entry in reversed(self.entries)}

@@ -16,7 +16,7 @@ import pandas as pd
 import pyarrow
 import pyarrow.csv
 
-from devsim.errors import DevsimError
+from devsim.errors import DevsimError, quote
 from devsim.files import encoding_of
 from devsim.instruments.cells import as_cell, is_number
 
@@ -35,8 +35,8 @@ class Sheet:
     body: Callable[[int, str], pd.DataFrame]  # (first row, decimal mark) -> all rows from there on
 
 
-def open_sheets(path: Path) -> list[Sheet]:
-    """Go by the content, since instruments save text as .xls too."""
+def open_sheets(path: Path, stated: str | None = None) -> list[Sheet]:
+    """Go by the content, since instruments save text as .xls too. `stated` is the text's encoding."""
     try:
         with path.open("rb") as file:
             start, size = file.read(_HEAD_BYTES), path.stat().st_size
@@ -46,7 +46,10 @@ def open_sheets(path: Path) -> list[Sheet]:
         return _workbook(path, size)
     if size > MAX_TEXT_BYTES:
         raise DevsimError(f"it is over the limit of {MAX_TEXT_BYTES / 1e9:g} GB. Save a shorter capture.")
-    encoding = encoding_of(_whole_characters(start))
+    if not (encoding := encoding_of(_whole_characters(start), stated)) and stated:
+        raise DevsimError(
+            f"--encoding: it is no text in {quote(stated)}. Write its encoding, such as gbk, shift_jis or big5."
+        )
     text = start.decode(encoding, errors="replace").rstrip("\x00\x1a") if encoding else ""
     if not encoding or len(re.findall(r"[\x00-\x08]", text[:4096])) > 8:
         raise DevsimError(

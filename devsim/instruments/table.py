@@ -12,10 +12,19 @@ import pandas as pd
 
 from devsim.config.units import parse_quantity
 from devsim.errors import DevsimError, quote, suggest
-from devsim.instruments.labels import UNIT_OF, Unit, read_label, read_unit
+from devsim.instruments.labels import GARBLED, UNIT_OF, Unit, read_label, read_unit, unit_under
 
 # What a column can be taken for, with its unit; "" where that depends on the model or is not needed.
 ROLES = UNIT_OF | {"drive": "", "load_voltage": "V", "potentiation": "", "depression": "", "index": ""}
+UNKNOWN_UNIT = "unit not known"
+
+
+def _steps_back(values: np.ndarray) -> np.ndarray:
+    """Return the rows whose value is below the last one before them."""
+    if (values[1:] >= values[:-1]).all():
+        return np.zeros(0, int)
+    rows = np.flatnonzero(~np.isnan(values))
+    return rows[1:][np.diff(values[rows]) < 0]
 
 
 @dataclass(frozen=True)
@@ -62,11 +71,32 @@ class Table:
     def having(self, role: str) -> list[Column]:
         return [column for column in self.columns if column.role == role]
 
+    def checked(self) -> Table:
+        """Add a note for each unit that is not known, and for each time that runs backwards."""
+        notes, columns = list(self.notes), []
+        for column in self.columns:
+            if column.unit and not column.unit.known:
+                column = replace(column, basis=UNKNOWN_UNIT)
+                ask = f" State it, as in --columns {column.role}={column.position}:UNIT." * bool(column.role)
+                garbled = " For Chinese or Japanese, add --encoding." * bool(GARBLED.search(column.name))
+                notes.append(
+                    f"The unit {quote(column.unit_name)} of {quote(column.name)} is not known; its values are as "
+                    f"written.{ask}{garbled}"
+                )
+            if column.role == "time" and (back := _steps_back(column.written)).size:
+                more = f" and {len(back) - 1:,} more" * (len(back) > 1)
+                notes.append(
+                    f"The time {quote(column.name)} runs backwards, on line {self.lines[back[0]]}{more}."
+                )
+            columns.append(column)
+        return replace(self, columns=columns, notes=list(dict.fromkeys(notes)))
+
     def frame(self) -> pd.DataFrame:
         frame = pd.DataFrame({column.name: column.values for column in self.columns}, copy=False)
         frame.attrs = {
             "units": {column.name: column.unit_name for column in self.columns},
             "roles": {column.name: column.role for column in self.columns},
+            "basis": {column.name: column.basis for column in self.columns},
             "settings": self.settings,
             "notes": self.notes,
         }
@@ -155,8 +185,13 @@ class Table:
             unit, basis = Unit("A", (unit.factor if unit else 1) / ohms), f"as asked, across {written}"
         elif written and (unit := read_unit(written, role)) is None:
             raise DevsimError(f"--columns: {quote(written)} is not a unit. Write such as {role}={name}:mV.")
-        if unit is None and ROLES[role]:
-            unit = Unit(ROLES[role])
+        if ROLES[role] and not written and unit and not unit.known:
+            raise DevsimError(
+                f"--columns: the unit {quote(unit.name)} of {quote(column.name)} is not known. "
+                f"State it, as in {role}={name}:{ROLES[role]}."
+            )
+        if ROLES[role] and not written and (unit is None or column.basis == f"{ROLES[role]} assumed"):
+            unit, basis = Unit(ROLES[role]), f"as asked, {ROLES[role]} assumed"
         if ROLES[role] and unit and unit.name != ROLES[role]:
             resistor = f", or the resistor that it was read across: current={name}:50ohm" * (
                 role == "current"
@@ -165,4 +200,4 @@ class Table:
                 f"--columns: {quote(column.name)} is in {unit.name}, which is no {role}. "
                 f"Write its true unit, as in {role}={name}:{ROLES[role]}{resistor}."
             )
-        return replace(column, role=role, unit=unit, basis=basis)
+        return replace(column, role=role, unit=unit_under(column.name, unit), basis=basis)
