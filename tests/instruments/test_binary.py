@@ -268,6 +268,15 @@ def test_settings_give_the_time_and_the_units(tmp_path):
     )
 
 
+def test_a_bare_step_is_in_the_stated_unit_of_time_or_else_is_said_to_be_assumed(tmp_path):
+    np.savez(path := tmp_path / "a.npz", v=VOLTS, dt=2e-3, t0=1, time_unit="ms")
+    time, _ = read_table(path).columns
+    np.testing.assert_allclose(time.values, TIME)
+    assert "assumed" not in time.basis
+    np.savez(path, v=VOLTS, dt=2e-3)
+    assert "s assumed" in read_table(path).columns[0].basis
+
+
 def test_arrays_of_structs(tmp_path):
     rows = np.array(list(zip(VOLTS, AMPS, strict=True)), [("V", object), ("I", object)])
     cycles = np.array([(VOLTS,), (-VOLTS,)], [("V", object)])
@@ -353,6 +362,7 @@ def test_ngspices_own_plots_match_the_closed_forms(tmp_path, kind):
     with pytest.warns(DevsimWarning, match="not 'AC Analysis'"):
         step = devsim.read(tmp_path / "rc.raw")
     np.testing.assert_allclose(step["i(v1)"], -1e-3 * np.exp(-step["time"] / 1e-4), atol=1e-6)
+    assert list(devsim.read(tmp_path / "rc.raw", sheet="time,v(b)")) == ["time", "v(b)"]
     assert step.attrs["roles"] == {"time": "time", "v(a)": "voltage", "v(b)": "voltage", "i(v1)": "current"}
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from devsim.instruments.binary.contents import Contents, Variable, joined
 from devsim.instruments.labels import read_label, read_unit
 from devsim.instruments.layout import Heading, Layout
-from devsim.instruments.settings import X_UNIT, Settings
+from devsim.instruments.settings import INTERVAL, RATE, START, X_UNIT, Setting, Settings
 from devsim.instruments.sheets import Sheet
 
 _ANONYMOUS = r"(?i)data|values?|samples|y|\d+"
@@ -63,6 +63,27 @@ def as_settings(stated: dict[str, str]) -> Settings:
         for key, value in stated.items()
         if "unit" not in key.lower() or re.fullmatch(X_UNIT, key.lower().replace("_", " "))
     ]
+    plain = _settings(rows)
+    if not (unit := plain.x_unit()) or unit.name != "s" or unit.factor == 1:
+        return plain
+    scaled = {entry.key for entry in plain.named(f"{INTERVAL}|{START}") if _is_bare(entry)}
+    return _settings(
+        [[key, f"{float(text) * unit.factor!r}" if key in scaled else text] for key, text in rows]
+    )
+
+
+def assumes_seconds(settings: Settings) -> bool:
+    """Is the time built from a step or a rate that has no unit?"""
+    return not settings.x_unit() and any(map(_is_bare, settings.named(f"{INTERVAL}|{RATE}")))
+
+
+def _is_bare(setting: Setting) -> bool:
+    return bool(
+        re.fullmatch(r"[\w ]+", setting.key) and re.fullmatch(r"-?[\d.]+(e[-+]\d+)?", setting.values[0])
+    )
+
+
+def _settings(rows: list[list[str]]) -> Settings:
     sheet = Sheet("", rows, [], "", lambda *_: pd.DataFrame())
     return Settings(sheet, Layout(len(rows), 0, (), (), "", Heading()), ".")
 

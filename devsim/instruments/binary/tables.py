@@ -11,7 +11,7 @@ import numpy as np
 
 from devsim.errors import DevsimError, quote
 from devsim.instruments.binary.contents import Axis, Contents, Damaged, Variable, check_size
-from devsim.instruments.binary.stated import as_settings, label_of, shared_settings, unit_of
+from devsim.instruments.binary.stated import as_settings, assumes_seconds, label_of, shared_settings, unit_of
 from devsim.instruments.body import Body, blank_overflows
 from devsim.instruments.columns import name_columns, unique_names
 from devsim.instruments.labels import Unit, read_label, read_unit
@@ -101,9 +101,16 @@ def _asked(sheet: str, choices: list[_Choice], variables: list[Variable]) -> _Ch
         for name in (text, text.replace(".", "/")):  # as MATLAB writes a struct's field
             if found := [v for v in variables if name in (v.path, v.group)]:
                 return found
-        return found if len(found := [v for v in variables if v.name == text]) == 1 else []
+        return []
 
-    parts = [called(sheet)] if called(sheet) else [called(text) for text in re.split(r",(?![^()]*\))", sheet)]
+    def within_one_group(names: list[str]) -> list[list[Variable]]:
+        tables = [{v.name: v for v in choice.variables} for choice in choices]
+        having = [table for table in tables if table.keys() >= set(names)]
+        return [[having[0][name]] for name in names] if len(having) == 1 else [[]]
+
+    names = [sheet] if called(sheet) else [text.strip() for text in re.split(r",(?![^()]*\))", sheet)]
+    parts = [called(name) for name in names]
+    parts = parts if all(parts) else within_one_group(names)
     if not all(parts):
         raise DevsimError(
             f"--sheet: got {quote(sheet)}. Write one of {_listing(choices)}, or variables between commas."
@@ -178,8 +185,11 @@ def _table(
     axis = choice.variables[0].axis
     # A stored axis leaves nothing to be built from the settings.
     settings = as_settings({} if axis else stated)
+    doubt = ", s assumed" * assumes_seconds(settings)
     columns = [
-        replace(column, name=series[column.position - 1].name) if column.position else column
+        replace(column, name=series[column.position - 1].name)
+        if column.position
+        else replace(column, basis=column.basis + doubt)
         for column in name_columns(body, heading, settings)
     ]
     if axis and not any(column.role == "time" for column in columns):
