@@ -179,10 +179,18 @@ def _without_text(
     row = functools.cache(functools.partial(_row, frame))
     columns = [j for j, values in body.numbers.items() if not np.isnan(values[data]).all()]
     lead, starts, gap, ours = lead_of(row(int(data.argmax()))), [], [], True
+
+    def follows_heading() -> bool:
+        lines = ["".join(row(i)) for i in gap[-1 - bool(layout.heading.units) :]]
+        return bool(layout.heading.names) and _repeats(lines, layout.heading)
+
     for run in runs:
         # A row that starts with another word than the table's is a setting, whatever numbers follow.
         if not data[run[0]] or (
-            run[0] and all(lead_of(row(i)) not in (lead, "") for i in run[:50]) and (layout.tag or not lead)
+            run[0]
+            and all(lead_of(row(i)) not in (lead, "") for i in run[:50])
+            and (layout.tag or not lead)
+            and not follows_heading()
         ):
             gap += list(run)
             data[run] = False

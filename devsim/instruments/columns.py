@@ -32,6 +32,7 @@ def name_columns(body: Body, heading: Heading, settings: Settings) -> list[Colum
         unit = stated.get(j := column.position - 1)
         # A unit stated for this very column beats its name; one for the whole file may be another's.
         unit = outright.get(j) or (unit if unit and column.role in ("", unit.quantity) else None)
+        unit = settings.unit_of(column.name, column.role) or unit
         completed.append(_completed(column, unit, settings, body, alone=len(columns) - len(time) == 1))
     return unique_names(_by_segment(completed, time, settings, body))
 

@@ -13,7 +13,7 @@ from devsim.instruments.cells import is_number, is_text, split_number
 _COUNTS = re.compile(
     r"(?i)[#%;!*]|//|(dim(ension)?s?|counts?|size|length|shape|points|samples|channels|rows)0?$"
 )
-_DATA_TAG = re.compile(r"(?i)data|value")
+_DATA_TAG = re.compile(r"(?i)data[ _]?(value|row|point)?s?|values?")
 
 
 def lead_of(row: list[str]) -> str:
@@ -26,8 +26,9 @@ def _shape(row: list[str]) -> frozenset[int]:
     return frozenset(j for j, cell in enumerate(row) if is_number(cell))
 
 
-def _is_whole(row: list[str]) -> bool:
-    return all(split_number(cell, ".")[0] % 1 == 0 for cell in row if is_number(cell))
+def _is_whole(row: list[str], least: float = -np.inf) -> bool:
+    numbers = (split_number(cell, ".")[0] for cell in row if is_number(cell))
+    return all(number % 1 == 0 and number >= least for number in numbers)
 
 
 @dataclass(frozen=True)
@@ -45,10 +46,9 @@ class Samples:
         own = [row for row in rows if lead_of(row) == lead]
         own = own[:: max(1, len(own) // 200)]
         leads = Counter(filter(None, map(lead_of, above)))
-        kin = len(lead) > 3 and any(
-            lead_of(row)[:4] == lead[:4] and lead_of(row) != lead for row in above[-4:]
-        )
-        tagged = "0" not in lead and bool(kin or _DATA_TAG.search(lead))
+        family = re.match(r"[A-Z][a-z]+(?=[A-Z][a-z]+$)", lead)  # such as the Meas of MeasName and MeasRow
+        kin = family and any(lead_of(row).startswith(family[0]) and not _shape(row) for row in above[-4:])
+        tagged = bool(kin or _DATA_TAG.fullmatch(lead))
         header = frozenset(word for word, count in leads.items() if count <= 3 and word != lead)
         return cls(lead, frozenset().union(*map(_shape, own)), all(map(_is_whole, own)), tagged, header)
 
@@ -59,11 +59,11 @@ class Samples:
             return False
         if not self.lead and sum(map(bool, rows[0][: min(self.columns)])) > 1:  # a setting beside a sample
             return False
-        if self.tagged or lead in self.header or _COUNTS.match(lead):
+        if self.tagged or (lead in self.header and (is_rare or not self.lead)) or _COUNTS.match(lead):
             return True
         is_odd = all(_shape(row) != self.columns or (_is_whole(row) and not self.whole) for row in rows)
         is_wider = all(_shape(row) - self.columns for row in rows)
-        return is_rare and is_odd and (is_wider or all(map(_is_whole, rows)))
+        return is_rare and is_odd and (is_wider or all(_is_whole(row, least=1) for row in rows))
 
 
 def is_count_row(row: np.ndarray, following: int) -> bool:

@@ -53,7 +53,7 @@ _CJK_UNITS = {
     "赫兹": "Hz",
 }
 _RESPELLED = {p + u: prefix + unit for p, prefix in _CJK_PREFIXES.items() for u, unit in _CJK_UNITS.items()}
-_RESPELLED |= {"hr": "h", "hrs": "h", "mins": "min", "Min": "min", "分": "min", "分钟": "min", "小时": "h"}
+_RESPELLED |= {"hr": "h", "hrs": "h", "mins": "min", "分": "min", "分钟": "min", "小时": "h"}
 # Outside a unit's brackets, "x1000" may say what was done to the numbers or what is to be done to them.
 _FACTOR = re.compile(
     r"(?i)(?:(?<![a-z\d])x|[×*/÷])\s*\(?(?:10+(?![\dx])|0?\.0*1|1e)|[×*÷]\s*\d|x1000|(?<![a-z\d.])10+ ?x(?![a-z\d])"
@@ -229,7 +229,7 @@ def _unbracketed(name: str) -> tuple[str, Unit | None]:
                 return quantity, Unit(name[number.start() :], known=False)
             return quantity, unit
     quantity = quantity_named(name)
-    if len(name) > 1 and (unit := _bare_unit(name, "")) and quantity in ("", unit.quantity):
+    if len(name) > 1 and name != "min" and (unit := _bare_unit(name, "")) and quantity in ("", unit.quantity):
         return quantity, unit
     return _remainder(name, quantity)
 

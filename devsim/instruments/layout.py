@@ -68,11 +68,15 @@ def find_layout(sheet: Sheet) -> Layout | None:
     data = set(filter(is_data, filled))
 
     def runs_of_data() -> list[list[int]]:
-        runs = [list(run) for is_in, run in itertools.groupby(filled, data.__contains__) if is_in]
-        return [run for run in runs if any(lead_of(rows[i]) == lead for i in run)]
+        return [list(run) for is_in, run in itertools.groupby(filled, data.__contains__) if is_in]
 
-    runs = runs_of_data()
-    samples = Samples.of(lead, [rows[i] for i in max(runs, key=len)], rows[: runs[0][0]])
+    def has_lead(run: list[int]) -> bool:
+        return any(lead_of(rows[i]) == lead for i in run)
+
+    runs = list(filter(has_lead, runs_of_data()))
+    tabled = {i for run in runs_of_data() if lead and len(run) > 5 for i in run}
+    header = [row for i, row in enumerate(rows[: runs[0][0]]) if i not in tabled]
+    samples = Samples.of(lead, [rows[i] for i in max(runs, key=len)], header)
     by_lead = defaultdict(list)
     for i in sorted(data):
         by_lead[lead_of(rows[i])].append(i)
@@ -80,7 +84,7 @@ def find_layout(sheet: Sheet) -> Layout | None:
         if samples.exclude([rows[i] for i in alike[:20]], 3 * len(alike) <= len(by_lead[lead])):
             data -= set(alike)
     runs = runs_of_data()
-    main = max(runs, key=len)
+    main = max(filter(has_lead, runs), key=len)
     block = [rows[i] for i in main]
     width = max(map(len, block))
     beside = [j for j in range(1, width) if j not in core and _holds_settings(block, j)]
@@ -92,7 +96,11 @@ def find_layout(sheet: Sheet) -> Layout | None:
 
     # Earlier runs belong to it if they have its heading, or if only a stray line cuts them off.
     wanted = heading(main)
-    start = next(run for run in runs if wanted in (heading(run), Heading()) and _alike(rows, run, main))
+    start = next(
+        run
+        for run in runs
+        if (has_lead(run) if wanted == Heading() else heading(run) == wanted) and _alike(rows, run, main)
+    )
     tag = lead if all(lead_of(row) == lead for row in block) else ""
     return Layout(start[0], len(main), core, tuple(beside), tag, heading(start), samples, width)
 
@@ -115,6 +123,15 @@ def read_heading(above: list[str], separator: str, numeric: list[int]) -> Headin
     """Return the names and units among the lines `above` a run of numbers, the nearest first."""
     above = list(itertools.dropwhile(lambda line: _is_counts(line, separator), above))[:3]
     rows = [_aligned(line, separator, numeric) for line in above]
+    if (
+        rows
+        and len(words := above[0].split()) > 1
+        and all(map(read_unit, words))
+        and len(rows[0]) < 2 <= len(numeric)
+    ):
+        if len(words) != len(numeric):  # units that cannot be placed leave no name safe to use
+            return Heading()
+        rows[0] = [words[numeric.index(j)] if j in numeric else "" for j in range(max(numeric) + 1)]
     for depth, row in enumerate(rows):
         labelled = re.search(r"(?i)\w ?unit", cell_at(row, 0))
         is_setting = depth and (labelled or any(is_number(cell_at(row, j)) for j in numeric))

@@ -42,6 +42,9 @@ def matched(sheet: Sheet, layout: Layout, body: Body) -> Heading:
         for j in itertools.takewhile(lambda j: cells[j], range(end, len(cells)))
         if not (_OPTIONAL.fullmatch(cells[j]) or is_number(cells[j]) or is_number(cell_at(heading.units, j)))
     ]
+    if heading.names and 0 < len(heading.units) < width and _contradict(heading):
+        body.notes.append(f"The row of units is shorter than the names above the columns, {_ASK}")
+        return Heading()
     if not surplus and len(cells) - is_padded >= width:
         return heading
     names = [cell for cell in cells if cell]
@@ -61,6 +64,11 @@ def matched(sheet: Sheet, layout: Layout, body: Body) -> Heading:
             for row in vars(heading).values()
         )
     )
+
+
+def _contradict(heading: Heading) -> bool:
+    named = (read_label(name)[0] for name in heading.names)
+    return any(quantity not in ("", "index", _quantity(heading, j)) for j, quantity in enumerate(named))
 
 
 def _quantity(heading: Heading, j: int) -> str:

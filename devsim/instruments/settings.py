@@ -135,6 +135,15 @@ class Settings:
                 found |= units
         return found
 
+    def unit_of(self, name: str, quantity: str) -> Unit | None:
+        """Return the unit in a setting that names its column or quantity, such as "Current unit: mA"."""
+        for owner in filter(None, (re.escape(name.lower().replace("_", " ")), quantity)):
+            for entry in self.named(f"{owner} ?units?|units? (of )?{owner}"):
+                word = next(filter(None, entry.values), "")
+                if not self._is_heading(entry) and (unit := read_unit(word, quantity) or _unknown(word)):
+                    return unit
+        return None
+
     def _is_heading(self, entry: Setting) -> bool:
         heading = self.layout.heading
         return entry.values in (heading.names[entry.column + 1 :], heading.units[entry.column + 1 :])

@@ -51,6 +51,21 @@ def test_a_rare_word_before_a_sample_does_not_lose_it(tmp_path):
         assert_holds(read_table(written(tmp_path, text.replace("@", usual))), VI)
 
 
+@pytest.mark.parametrize("words", [("Set value", "Reset value"), ("Sweep up", "Sweep down"), ("HRS", "LRS")])
+@pytest.mark.parametrize("between", ["", "Sweep,V,I\n"])
+def test_words_that_are_values_lose_no_rows(tmp_path, words, between):
+    first, second = (rows(word + ",{v},{i}") for word in words)
+    table = read_table(written(tmp_path, f"Sweep,V,I\nstart,0,0\n{first}{between}{second}"))
+    assert_holds(table, {"voltage": [0, *V, *V]})
+
+
+@pytest.mark.parametrize("separator", [",", " "])
+def test_a_short_row_of_units_is_neither_shifted_nor_ignored(tmp_path, separator):
+    text = "Time,Voltage,Current\nmV,mA\n" + rows("{t},{mv},{ma}")
+    table = read_table(written(tmp_path, text.replace(",", separator)))
+    assert not any(column.unit for column in table.columns) and says(table, "--columns")
+
+
 def test_another_tag_far_down_a_long_file(tmp_path):
     text = "DataName,V,I\n" + rows("DataValue,{v},{i}") * 400
     table = read_table(written(tmp_path, text + "Dimension,12,12\n" + rows("DataValue,{v},{i}")))
@@ -81,6 +96,7 @@ def test_a_resistance_that_is_named_and_not_written(tmp_path):
         "time,V(a,b),I(R1)\n" + rows("{t},{v},{i}"),
         "t,V,I\n" + rows("DATA,{t},{v},{i}"),
         "t,V,I,Comment\n" + rows("{t},{v},{i}"),
+        "Time,Voltage,Current\nus mV mA\n" + rows("{us},{mv},{ma}"),
         "t;V;I\n" + rows("{t}\t{v}\t{i}"),
     ],
 )
@@ -169,6 +185,8 @@ def test_labview_segments_keep_their_own_start_and_units(tmp_path):
 def test_a_stated_unit_beats_a_name(tmp_path):
     assert_holds(read_table(written(tmp_path, LABVIEW + segment(-4e-6))), TVI)
     assert_holds(read_table(written(tmp_path, "Voltage,Voltage_mA\n" + rows("{v},{ma}"))), VI)
+    text = "Current unit: mA\nVoltage unit,mV\nCurrent,Voltage\n" + rows("{ma},{mv}")
+    assert_holds(read_table(written(tmp_path, text)), VI)
     assert not read_table(written(tmp_path, LABVIEW + segment(0, "Strain"))).columns[-1].unit.known
     assert_holds(read_table(written(tmp_path, "Unit: V\nVoltage,Current\n" + rows("{v},{i}"))), VI)
 
