@@ -120,6 +120,7 @@ WRITERS = {
     "ngspice.raw": ngspice,
     "ascii.raw": ascii_raw,
     "windows_ascii.raw": lambda path: ascii_raw(path, "utf_16_le", "\r\n"),
+    "edited_ascii.raw": lambda path: ascii_raw(path, "utf_8_sig", "\r"),
     "ltspice.raw": ltspice,
     "double.raw": lambda path: ltspice(path, "real forward double"),
     "fast.raw": lambda path: ltspice(path, "real forward fastaccess"),

@@ -55,7 +55,9 @@ def _format_of(path: Path) -> tuple[str, _Opener] | None:
         return "a TDMS", tdms.open_file
     if b"WAVEDESC\0" in start[:64]:
         return "a LeCroy", lecroy.open_file
-    if re.search(rb"\nNo\. Variables:.*\nNo\. Points:|\nVariables:\s+0\s", start.replace(b"\0", b"")):
+    if re.search(
+        rb"No\. Variables:\s*\d+\s+No\. Points:|[\r\n]Variables:\s+0\s+\S+\s+[a-z]", start.replace(b"\0", b"")
+    ):
         return "a SPICE raw", spice_raw.open_file
     return None
 

@@ -25,7 +25,7 @@ def open_file(path: Path, stack: ExitStack) -> Contents:
     check_size(path.stat().st_size)
     data, contents, at = path.read_bytes(), Contents(), 0
     codec = "utf_16_le" if 0 in data[:4] else "utf_8"  # LTspice writes the first
-    marks = [f"\n{word}:{end}".encode(codec) for word in ("Binary", "Values") for end in ("\n", "\r\n")]
+    marks = [mark.encode(codec) for mark in ("\nBinary:\n", "\nBinary:\r\n", "\nValues:", "\rValues:")]
     header_end = re.compile(b"|".join(map(re.escape, marks)))
     titles: Counter[str] = Counter()
     while at < len(data):
@@ -51,7 +51,7 @@ def open_file(path: Path, stack: ExitStack) -> Contents:
 
 def _header(text: str) -> tuple[dict[str, str], list[list[str]]]:
     """Return the header's entries, and each variable's name, type and options."""
-    above, _, listed = text.lstrip("\ufeff").partition("\nVariables:")
+    above, _, listed = re.sub(r"\r\n?", "\n", text.lstrip("\ufeff")).partition("\nVariables:")
     header = {
         key.strip(): value.strip() for key, _, value in (line.partition(":") for line in above.split("\n"))
     }
