@@ -178,7 +178,8 @@ def _without_text(
 
     row = functools.cache(functools.partial(_row, frame))
     columns = [j for j, values in body.numbers.items() if not np.isnan(values[data]).all()]
-    lead, starts, gap, ours = lead_of(row(int(data.argmax()))), [], [], True
+    lead, starts, ours = lead_of(row(int(data.argmax()))), [], True
+    gap: list[int] = []
 
     def follows_heading() -> bool:
         lines = ["".join(row(i)) for i in gap[-1 - bool(layout.heading.units) :]]

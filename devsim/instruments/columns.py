@@ -91,6 +91,10 @@ def _from_heading(body: Body, heading: Heading, j: int) -> Column:
             (len(spelled) == 1 and not above) or re.search("(?i)unit|einheit", above)
         ):
             units = [spelled.get(text) for text in body.texts[j + 1]]
+        elif spelled and column.role and re.search("(?i)unit|einheit", above):
+            return replace(
+                column, unit=Unit(next(text for text in spelled if not spelled[text]), known=False)
+            )
     return column if units is None else _with_cell_units(column, units, body)
 
 

@@ -205,7 +205,7 @@ def _realigned(row: list[str], line: str, separator: str, numeric: list[int]) ->
         return [row[numeric.index(j)] if j in numeric else "" for j in range(wanted)]
     if named[-1] >= wanted and separator == "," and '"' not in line:  # "V(a,b)" and "Time, ms"
         names: list[str] = []
-        for cell in filter(None, map(str.strip, re.split(r",(?![^()\[\]]*[)\]])", line))):
+        for cell in map(str.strip, re.split(r",(?![^()\[\]]*[)\]])", line.rstrip(", "))):
             quantity, own = read_label(names[-1]) if names else ("", None)
             unit = read_unit(cell, quantity) if quantity and not own else None
             if unit and unit.quantity == quantity and f", {cell}" in line:

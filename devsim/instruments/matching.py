@@ -87,6 +87,8 @@ def _without_computed(heading: Heading, body: Body) -> list[int | None] | None:
     ]
     if not {"voltage", "current"} <= set(quantities) or len(kept) != max(body.numbers) + 1 or len(kept) > 12:
         return None
+    if not all(heading.names[:-1]):  # the blank may or may not stand over a column
+        return None
     with np.errstate(all="ignore"):
         for a, b, c in itertools.permutations([values[:500] for values in body.numbers.values()], 3):
             ratio = np.abs(a * b / c)

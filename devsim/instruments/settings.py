@@ -113,7 +113,8 @@ class Settings:
         found: dict[int, Unit] = {}
         others = [j for j in columns if j not in time]
         for entry in self.named(_OWN_UNITS if outright else r"(?!.*axis).*units?( label)?"):
-            if entry in self.named(X_UNIT) or self._is_heading(entry):
+            heads_column = entry.column > 0 and entry.key.lower() == "unit" and len(entry.values) > 1
+            if entry in self.named(X_UNIT) or self._is_heading(entry) or (outright and heads_column):
                 continue
             words = [
                 re.sub(r"^\w+:", "", word) for cell in entry.values for word in re.split(r"\s+(?=\w+:)", cell)

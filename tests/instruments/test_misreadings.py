@@ -106,7 +106,9 @@ def test_headings_that_line_up_in_one_way_only(tmp_path, text):
     assert_holds(twice, {"current": np.tile(I, 2)})
 
 
-@pytest.mark.parametrize("heading", ["V,I", "t,Vg,V,I", "t,Vg,V,I\ns,V,V,A", "Name,t,Vg,V,I\nUnits,s,V,V,A"])
+@pytest.mark.parametrize(
+    "heading", ["V,I", "t,,V,I", "t,Vg,V,I", "t,Vg,V,I\ns,V,V,A", "Name,t,Vg,V,I\nUnits,s,V,V,A"]
+)
 def test_headings_that_do_not_line_up_name_nothing(tmp_path, heading):
     path = written(tmp_path, f"{heading}\n" + rows("Data," * ("Name" in heading) + "{t},{v},{i}"))
     table = read_table(path)
@@ -189,6 +191,11 @@ def test_a_stated_unit_beats_a_name(tmp_path):
     assert_holds(read_table(written(tmp_path, text)), VI)
     assert not read_table(written(tmp_path, LABVIEW + segment(0, "Strain"))).columns[-1].unit.known
     assert_holds(read_table(written(tmp_path, "Unit: V\nVoltage,Current\n" + rows("{v},{i}"))), VI)
+
+
+def test_an_unknown_word_in_a_column_of_units_is_not_si(tmp_path):
+    table = read_table(written(tmp_path, "t,Current,Unit\n" + rows("{t},{ma},LSB")))
+    assert says(table, "The unit 'LSB' of 'Current' is not known")
 
 
 def test_differences_of_temperature(tmp_path):
