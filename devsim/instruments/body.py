@@ -93,8 +93,19 @@ def _decimal_mark(sheet: Sheet, layout: Layout) -> str:
     return "," if possible == {","} and not certain else "."
 
 
+def _as_texts(column: pd.Series) -> pd.Series:
+    codes, spellings = pd.factorize(column)
+    merged, words = pd.factorize(np.array([*map(as_cell, spellings), ""], object))
+    return pd.Series(pd.Categorical.from_codes(merged[codes], words))
+
+
 def _convert(body: Body, j: int, column: pd.Series, foreign: dict[int, np.ndarray], is_core: bool) -> None:
     """Read a column that the fast parser could not; only its odd cells are looked at one by one."""
+    if not is_core and column.iloc[:5000].nunique() <= _MAX_KINDS:  # tags and flags: a few words, often
+        texts = _as_texts(column)
+        if all(is_text(word) and not is_botched(word) for word in texts.cat.categories if word):
+            body.texts[j] = texts
+            return
     plain = column.astype(object)
     if body.decimal == ",":
         plain = plain.map(lambda v: v if not isinstance(v, str) else "x" if "." in v else v.replace(",", "."))
@@ -112,8 +123,7 @@ def _convert(body: Body, j: int, column: pd.Series, foreign: dict[int, np.ndarra
     text[odd] = np.array([is_text(cell) for cell in cells], bool)[codes]
     words = np.array([is_text(cell) and not is_botched(cell) for cell in cells], bool)[codes]
     if not is_core and words.sum() > np.isfinite(values).sum():
-        codes, spellings = pd.factorize(column)
-        body.texts[j] = pd.Series(np.array([*map(as_cell, spellings), ""], object)[codes])
+        body.texts[j] = _as_texts(column)
         return
     body.numbers[j] = values
     if text.any():
@@ -142,7 +152,7 @@ def _other_kinds(layout: Layout, body: Body, frame: pd.DataFrame, numeric: np.nd
     """Return the rows that hold numbers after a word that no sample starts with."""
     others = np.zeros(len(frame), bool)
     for j in (j for j in body.texts if j < min(layout.core)):
-        codes, words = pd.factorize(body.texts[j])
+        codes, words = body.texts[j].cat.codes.to_numpy(), body.texts[j].cat.categories
         groups, leads = pd.factorize(pd.Series(words, dtype=object).str.replace(r"\d+", "0", regex=True))
         codes = np.where(numeric, groups[codes], -1)
         counts = np.bincount(codes[numeric], minlength=len(leads))

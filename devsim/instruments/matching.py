@@ -35,7 +35,7 @@ def matched(sheet: Sheet, layout: Layout, body: Body) -> Heading:
     width = max(filled) + 1
     # A separator that ends both the heading and the rows makes no cell.
     is_padded = not cells[-1] and len(cells) != layout.width
-    worded = [j for j, words in body.texts.items() if j >= layout.width and words.any()]
+    worded = [j for j, words in body.texts.items() if j >= layout.width and (words != "").any()]
     end = max(layout.width - is_padded, *(j + 1 for j in (*body.numbers, *worded)))
     surplus = [
         j
