@@ -37,6 +37,11 @@ class Fit:
         return self.parameters[name]
 
     @property
+    def error(self) -> float:
+        """Of a free run of `profile`: the rms of the fitted files' errors."""
+        return float(np.sqrt(np.mean([file["error"] ** 2 for file in self.files if not file["held_out"]])))
+
+    @property
     def values(self) -> dict[str, float]:
         return {name: estimate.value for name, estimate in self.parameters.items()}
 
@@ -51,7 +56,7 @@ class Fit:
                 {"source": k, "series": s.name, "x": s.x.values, "along": (s.along or s.x).values}
             ).assign(measured=s.measured, model=s.model, counted=s.counted)
             for k, verdict in enumerate(self._verdicts)
-            for s in (judged.series for judged in verdict.series)
+            for s in verdict.free_run.series
         ]
         return pd.concat(frames, ignore_index=True)
 
@@ -60,6 +65,7 @@ class Fit:
         origins = self.profile.provenance["parameters"]
         names = (
             "verdict",
+            "error",
             "causes",
             "undetermined",
             "on_bound",

@@ -8,7 +8,7 @@ import numpy as np
 
 from devsim.config.units import format_quantity
 from devsim.fitting.features.signal import persistence
-from devsim.fitting.objectives.objective import Feature, Objective, Series, Values
+from devsim.fitting.objectives.objective import Feature, FreeRun, Objective, Series, Values
 from devsim.fitting.search import compare
 
 _NEGLIGIBLE = 0.005  # of the signal: a misfit that no instrument's calibration would survive
@@ -31,6 +31,7 @@ class Verdict:
     series: list[Judged]
     features: list[Feature]
     causes: list[str]  # none for a good fit
+    free_run: FreeRun
 
 
 def judge(objective: Objective, values: Values) -> Verdict:
@@ -46,7 +47,7 @@ def judge(objective: Objective, values: Values) -> Verdict:
             causes.append(f"The model's {mark.name} is {model}, against {measured} measured.")
     if objective.figures.get("threshold_jitter", (0, ""))[0] > 0.12:
         causes.append("The swings differ too much from one another for a steady oscillation.")
-    return Verdict(objective, judged, features, causes)
+    return Verdict(objective, judged, features, causes, objective.free_run({**values, **objective.data.bench}))
 
 
 def _judge_series(series: Series) -> tuple[Judged, str]:

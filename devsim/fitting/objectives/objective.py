@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
@@ -75,6 +75,22 @@ class Feature:
         return cls(name, unit, float(samples.mean()), model, float(np.hypot(scatter, floor)))
 
 
+@dataclass(frozen=True)
+class FreeRun:
+    """The model on the file's bench, told nothing but the drive, beside what was measured."""
+
+    series: list[Series]  # as the report draws them
+    error: float  # the rms of ln(model / measured) for a curve; a share for a trace
+    measured: dict[str, float | None] = field(default_factory=dict)  # such as the threshold, in SI
+    predicted: dict[str, float | None] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, series: list[Series]) -> FreeRun:
+        """With the largest rms among the series: of the logarithm, or else as a share of the range."""
+        errors = [np.sqrt(np.mean(s.errors()[s.counted] ** 2)) / (1 if s.relative else s.span) for s in series]
+        return cls(series, float(np.nan_to_num(np.max(errors), nan=np.inf, posinf=np.inf)))
+
+
 def widening(freedom: float) -> float:
     """Return by how much an interval grows when its noise is estimated from few points."""
     return float(special.stdtrit(max(freedom, 1), 0.975) / special.ndtri(0.975))
@@ -95,6 +111,10 @@ class Objective:
     def compare(self, values: Values) -> tuple[list[Series], list[Feature]]:
         """Where the model gives no answer, its values are NaN."""
         raise NotImplementedError
+
+    def free_run(self, values: Values) -> FreeRun:
+        """To be overridden wherever `compare` leans on the measurement, as by timing the model to it."""
+        return FreeRun.of(self.compare(values)[0])
 
     def parameters(self) -> set[str]:
         """Return the parameters that this measurement bears on."""
