@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 @command
 def fit(
     profile: Annotated[
-        "ProfileLike", Option("A built-in profile or a YAML file, to start from.", positional=True)
+        "ProfileLike", Option("A built-in profile or a YAML file to start from, or auto.", positional=True)
     ],
     data: Annotated[Any, Option("Measurements, fitted jointly.", "FILE...", positional=True, repeated=True)],
     free: Annotated[
@@ -38,6 +38,9 @@ def fit(
     parameters: Parameters = None,
     bounds: Annotated[Mapping[str, Any] | None, Option("Such as C_m=1pF:1nF.", "NAME=LOW:HIGH")] = None,
     hold_out: Annotated[Any, Option("To predict, and not to fit.", "FILE", repeated=True)] = None,
+    compare: Annotated[
+        Any, Option("Another profile, to fit as well and rank.", "PROFILE", repeated=True)
+    ] = None,
     columns: Columns = None,
     sheet: Sheet = None,
     decimal: Decimal = None,
@@ -55,11 +58,12 @@ def fit(
     `free` names the parameters to fit; by default all that the data bears on, except those that have a
     default in the model or are set in `parameters`. `bounds` maps names to (low, high).
     `hold_out` is data like `data`, which is predicted and not fitted.
+    `profile` may be "auto", which tries the built-in devices; `compare` names further profiles. The best is returned.
     `columns`, `sheet`, `decimal` and `encoding` are those of `read`.
     `measurement` names the data's kind, such as "iv".
     """
     settings = Field.of(locals(), "fit")
-    from devsim.fitting.fit import fit_from
+    from devsim.fitting.ranking import AUTO, best_fit
     from devsim.physics.profile import load_profile
 
-    return fit_from(load_profile(profile), settings)
+    return best_fit(settings, None if profile == AUTO else load_profile(profile))

@@ -18,7 +18,7 @@ from devsim.fitting.parameter_space import ParameterSpace
 from devsim.fitting.problem import FitProblem, read_problem
 from devsim.fitting.requirements import Requirements
 from devsim.fitting.result import Fit
-from devsim.fitting.search import WeightedResiduals, search
+from devsim.fitting.search import Optimum, WeightedResiduals, search
 from devsim.fitting.uncertainty import assess
 from devsim.fitting.verdict import judge
 from devsim.physics.profile import Profile
@@ -27,19 +27,32 @@ from devsim.physics.roles import characteristic
 _MAX_CYCLES = 200  # fitted one by one
 
 
-@np.errstate(all="ignore")
 def fit_from(profile: Profile, settings: Field) -> Fit:
-    """`devsim.fit`, for arguments that know their place in a file."""
+    """Fit one profile, with arguments that know their place in a file."""
     problem = read_problem(profile, settings)
-    model, objectives = problem.profile.model, problem.objectives
-    bearing = {name for each in objectives for name in each.parameters()}
-    idle = set(model.parameters) - bearing - set(problem.limits) - set(problem.fixed)
-    required = Requirements(model, problem.limits, ignored=idle)
-    start = {**problem.profile.parameters, **problem.counted}
     with settings.blame():
-        optimum = search(
-            objectives, ParameterSpace(model, start, problem.limits).at(start), required, problem.max_steps
-        )
+        optimum = solve(problem)
+    return conclude(problem, optimum)
+
+
+@np.errstate(all="ignore")
+def solve(problem: FitProblem) -> Optimum:
+    model, start = problem.profile.model, {**problem.profile.parameters, **problem.counted}
+    required = Requirements(model, problem.limits, ignored=problem.idle)
+    space = ParameterSpace(model, start, problem.limits).at(start)
+    return search(problem.objectives, space, required, problem.max_steps)
+
+
+@np.errstate(all="ignore")
+def conclude(problem: FitProblem, optimum: Optimum) -> Fit:
+    """Judge the best values, and make a profile of them."""
+    model, objectives, bearing, idle = (
+        problem.profile.model,
+        problem.objectives,
+        problem.bearing,
+        problem.idle,
+    )
+    required = Requirements(model, problem.limits, ignored=idle)
     space = optimum.space
     spread, least_errors = _between_cycles(problem, space, required)
     found = assess(objectives, space, least_errors)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from devsim.fitting.measurement import Measurement
 from devsim.fitting.objectives.kinds import KINDS, objective_of
 from devsim.fitting.objectives.objective import Objective
 from devsim.instruments.reader import table_from, table_of
+from devsim.instruments.table import Table
 from devsim.physics.profile import Profile
 from devsim.physics.roles import characteristic
 from devsim.solver.drive import drive_files
@@ -24,6 +26,7 @@ from devsim.solver.drive import drive_files
 PER_FILE = tuple(
     option.name for option in options_of(fit) if option.per_file
 )  # each may be given for all too
+Tables = dict[int, Table]  # by the file's position
 
 
 @dataclass(frozen=True)
@@ -37,9 +40,25 @@ class FitProblem:
     files: list[Path]
     max_steps: int
 
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        return tuple(each.kind for each in (*self.objectives, *self.held_out))
 
-def read_problem(profile: Profile, settings: Field) -> FitProblem:
-    settings = with_defaults(fit, settings)
+    @property
+    def bearing(self) -> set[str]:
+        """The parameters that the data bears on."""
+        return {name for each in self.objectives for name in each.parameters()}
+
+    @property
+    def idle(self) -> set[str]:
+        return set(self.profile.model.parameters) - self.bearing - set(self.limits) - set(self.fixed)
+
+
+def read_problem(
+    profile: Profile, settings: Field, tables: Tables | None = None, kinds: Sequence[str] | None = None
+) -> FitProblem:
+    """`tables` keeps what was read, for the next model. `kinds` prescribes each file's kind of measurement."""
+    settings, tables = with_defaults(fit, settings), {} if tables is None else tables
     given = settings.get
     profile = profile.changed(given("parameters"))
     if not given("data").items():
@@ -49,7 +68,7 @@ def read_problem(profile: Profile, settings: Field) -> FitProblem:
     first, *others = (_own_parameters(entry).mapping(profile.settable) for entry in given("data").items())
     common = [name for name in first if all(name in other for other in others)]
     profile = with_parts(profile, [*asked, *bounds, *common])
-    objectives, held_out, files = _read_files(profile, settings)
+    objectives, held_out, files = _read_files(profile, settings, tables, kinds)
     wanted = [
         name
         for each in objectives
@@ -59,7 +78,7 @@ def read_problem(profile: Profile, settings: Field) -> FitProblem:
     ]
     if wanted:
         profile = with_parts(profile, wanted)
-        objectives, held_out, files = _read_files(profile, settings)
+        objectives, held_out, files = _read_files(profile, settings, tables, kinds)
     specs = profile.model.parameters
     bearing = {name for each in objectives for name in each.parameters() - set(each.data.bench)}
     counted = {
@@ -120,16 +139,27 @@ def _own_parameters(entry: Field) -> Field:
     return entry.get("parameters") if isinstance(entry.value, dict) else Field(None, entry.origin)
 
 
-def _read_files(profile: Profile, settings: Field) -> tuple[list[Objective], list[Objective], list[Path]]:
+def _read_files(
+    profile: Profile, settings: Field, tables: Tables, kinds: Sequence[str] | None
+) -> tuple[list[Objective], list[Objective], list[Path]]:
     files: list[Path] = []
-    objectives, held_out = (
-        [_read_objective(profile, entry, settings, files) for entry in settings.get(key).items()]
-        for key in ("data", "hold_out")
-    )
-    return objectives, held_out, files
+    fitted = settings.get("data").items()
+    objectives = [
+        _read_objective(profile, entry, settings, files, tables, k, kinds[k] if kinds else None)
+        for k, entry in enumerate([*fitted, *settings.get("hold_out").items()])
+    ]
+    return objectives[: len(fitted)], objectives[len(fitted) :], files
 
 
-def _read_objective(profile: Profile, entry: Field, settings: Field, files: list[Path]) -> Objective:
+def _read_objective(
+    profile: Profile,
+    entry: Field,
+    settings: Field,
+    files: list[Path],
+    tables: Tables,
+    position: int,
+    kind: str | None,
+) -> Objective:
     own = (
         entry.mapping(("file", "parameters", *PER_FILE), required=("file",))
         if isinstance(entry.value, dict)
@@ -142,7 +172,9 @@ def _read_objective(profile: Profile, entry: Field, settings: Field, files: list
         table = table_of(source.value, name, option("columns").plain())
     else:
         files.append(source.path())
-        name, table = source.path().name, table_from(source.path(), options)
+        if position not in tables:
+            tables[position] = table_from(source.path(), options)
+        name, table = source.path().name, tables[position]
     files += drive_files(option("drive"))
     changes = _own_parameters(entry)
     bench = {key: profile.settable[key] for key in changes.mapping(profile.settable)}
@@ -154,7 +186,7 @@ def _read_objective(profile: Profile, entry: Field, settings: Field, files: list
         profile = profile.replace(**parts)
     drop = option("drop_missing").value is not None and option("drop_missing").flag()
     data = Measurement(name, table, option("drive"), values, drop, list(table.notes))
-    kind = None if option("measurement").value is None else option("measurement").choice(KINDS)
+    kind = kind if option("measurement").value is None else option("measurement").choice(KINDS)
     with Field(None, table.origin).blame():
         objectives = objective_of(profile, data, kind)
     data.warnings += data.assumptions()

@@ -31,6 +31,10 @@ class Fit:
     proposal: dict[str, float] | None = field(repr=False)  # a load and a drive at which it would oscillate
     files: list[dict[str, Any]] = field(repr=False)  # how each was read, and how well it is matched
     _verdicts: list[Verdict] = field(repr=False)
+    ranking: list[dict[str, Any]] = field(repr=False, default_factory=list)  # of the models tried, best first
+    unsuited: dict[str, str] = field(repr=False, default_factory=dict)  # why others could not be tried
+    _start: Profile | None = field(repr=False, default=None)
+    _rivals: dict[str, list[Verdict]] = field(repr=False, default_factory=dict)
 
     def __getitem__(self, name: str) -> Estimate:
         check_choice("fit[...]", name, self.parameters)
@@ -60,6 +64,16 @@ class Fit:
         ]
         return pd.concat(frames, ignore_index=True)
 
+    def rivals(self) -> pd.DataFrame:
+        """Return the free runs of the other models in `ranking`, at the points of `to_frame`."""
+        frames = [
+            pd.DataFrame({"profile": name, "source": k, "series": s.name, "x": s.x.values, "model": s.model})
+            for name, verdicts in self._rivals.items()
+            for k, verdict in enumerate(verdicts)
+            for s in verdict.free_run.series
+        ]
+        return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
+
     def summary(self) -> dict[str, Any]:
         """Return plain data; an interval that is open on one side has None there."""
         origins = self.profile.provenance["parameters"]
@@ -74,6 +88,8 @@ class Fit:
             "spread",
             "proposal",
             "files",
+            "ranking",
+            "unsuited",
         )
         found = {name: getattr(self, name) for name in names}
         found["parameters"] = {name: vars(estimate) for name, estimate in self.parameters.items()}

@@ -47,7 +47,9 @@ def judge(objective: Objective, values: Values) -> Verdict:
             causes.append(f"The model's {mark.name} is {model}, against {measured} measured.")
     if objective.figures.get("threshold_jitter", (0, ""))[0] > 0.12:
         causes.append("The swings differ too much from one another for a steady oscillation.")
-    return Verdict(objective, judged, features, causes, objective.free_run({**values, **objective.data.bench}))
+    return Verdict(
+        objective, judged, features, causes, objective.free_run({**values, **objective.data.bench})
+    )
 
 
 def _judge_series(series: Series) -> tuple[Judged, str]:

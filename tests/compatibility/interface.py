@@ -30,7 +30,7 @@ MEMBERS = {
     "SynapseConv2d": "conductances effective_weight write profile",
     "data.Samples": "batches take",
     "Simulation": "to_frame spike_times frequency regime amplitude energy_per_spike warnings",
-    "Fit": "to_frame values intervals verdict undetermined warnings profile",
+    "Fit": "to_frame error ranking values intervals verdict undetermined warnings profile",
 }
 RESULTS = {"Simulation": Simulation, "Fit": Fit}  # returned, and never built by users
 

@@ -87,7 +87,9 @@ class FreeRun:
     @classmethod
     def of(cls, series: list[Series]) -> FreeRun:
         """With the largest rms among the series: of the logarithm, or else as a share of the range."""
-        errors = [np.sqrt(np.mean(s.errors()[s.counted] ** 2)) / (1 if s.relative else s.span) for s in series]
+        errors = [
+            np.sqrt(np.mean(s.errors()[s.counted] ** 2)) / (1 if s.relative else s.span) for s in series
+        ]
         return cls(series, float(np.nan_to_num(np.max(errors), nan=np.inf, posinf=np.inf)))
 
 

@@ -1,0 +1,207 @@
+"""Fit several models to the same points, and rank them."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from devsim.config.field import Field
+from devsim.errors import DevsimError, suggest
+from devsim.files import shipped
+from devsim.fitting.features.signal import correlation_length
+from devsim.fitting.fit import conclude, solve
+from devsim.fitting.problem import FitProblem, Tables, read_problem
+from devsim.fitting.result import Fit
+from devsim.fitting.search import Optimum
+from devsim.fitting.verdict import Verdict, judge
+from devsim.physics.model_file import SETTINGS
+from devsim.physics.profile import PROFILES, Profile, load_profile, read_profile
+from devsim.physics.synapse import is_synapse
+
+AUTO = "auto"
+_SCREENING_STEPS, _FINALISTS = 15, 2
+_HOPELESS = 3.0  # times the leader's error
+_FEWEST_POINTS = 30  # that count as independent
+_LEAST_ERROR = 1e-3  # below this, no instrument tells one model from another
+
+
+@dataclass(frozen=True)
+class _Entry:
+    label: str
+    start: Profile
+    problem: FitProblem
+    optimum: Optimum
+    verdicts: list[Verdict]  # of the fitted files
+    screened: bool  # by a short search alone
+
+    @property
+    def error(self) -> float:
+        return float(np.sqrt(np.mean([verdict.free_run.error**2 for verdict in self.verdicts])))
+
+
+def best_fit(settings: Field, first: Profile | None = None) -> Fit:
+    """Fit the profile and those that it is compared with, or for "auto" the library. Return the best one's fit.
+
+    `first` stands for the profile that `settings` names.
+    """
+    reference = settings.get("profile")
+    automatic = first is None and reference.value == AUTO
+    named = [] if automatic else [first or read_profile(reference)]
+    named += [_profile_of(item) for item in settings.get("compare").items()]
+    if automatic and settings.get("free").value is not None:
+        raise settings.get("free").error("'auto' fits every model's own parameters. Name a profile instead.")
+    library = [each for each in _library() if each not in named] if automatic else []
+    profiles = [*named, *library]
+    problems, unsuited = _read(profiles, len(named), settings)
+    labels, entries = _labels(profiles), []
+    with settings.blame():
+        for k, problem in problems.items():
+            try:
+                entries.append(_enter(labels[k], profiles[k], problem, screened=k >= len(named)))
+            except DevsimError as error:
+                unsuited[k] = error
+        if not entries:
+            raise _none_suits(unsuited, labels)
+        entries = _finals(entries)
+    scores = _scores(entries)
+    order = np.argsort(scores, kind="stable")
+    best = entries[order[0]]
+    return replace(
+        conclude(best.problem, best.optimum),
+        ranking=[_row(entries[k], scores[k]) for k in order],
+        unsuited={labels[k]: str(error) for k, error in sorted(unsuited.items())},
+        _start=best.start,
+        _rivals={entries[k].label: entries[k].verdicts for k in order[1:]},
+    )
+
+
+def _profile_of(item: Field) -> Profile:
+    return item.value if isinstance(item.value, Profile) else read_profile(item)
+
+
+def _library() -> list[Profile]:
+    """The built-in devices and synapses. The neurons and circuits describe no single measured device."""
+    profiles = map(load_profile, shipped(PROFILES))
+    return [each for each in profiles if each.model.device or is_synapse(each.model)]
+
+
+def _labels(profiles: Sequence[Profile]) -> list[str]:
+    names = [each.name for each in profiles]
+    return [name + f" ({names[:k].count(name) + 1})" * (name in names[:k]) for k, name in enumerate(names)]
+
+
+def _read(
+    profiles: Sequence[Profile], named: int, settings: Field
+) -> tuple[dict[int, FitProblem], dict[int, DevsimError]]:
+    """Return each profile's problem or why it has none, by position. The first `named` must have one."""
+    tables: Tables = {}
+    own = _shared_out(profiles, settings)
+    problems, unsuited = {}, {}
+    for k, profile in enumerate(profiles):
+        try:
+            problems[k] = read_problem(profile, own[k], tables, problems[0].kinds if k and named else None)
+        except DevsimError as error:
+            if k < named:
+                raise
+            unsuited[k] = error
+    # Models are comparable only if they take each file for the same kind of measurement.
+    for kinds, _ in Counter(problem.kinds for problem in problems.values()).most_common(1):
+        for k in [k for k, problem in problems.items() if problem.kinds != kinds]:
+            try:
+                problems[k] = read_problem(profiles[k], own[k], tables, kinds)
+            except DevsimError as error:
+                del problems[k]
+                unsuited[k] = error
+    return problems, unsuited
+
+
+def _shared_out(profiles: Sequence[Profile], settings: Field) -> list[Field]:
+    """Give each profile the values and bounds of the parameters that it has; `free` is the first one's."""
+    if len(profiles) == 1:
+        return [settings]
+    known = {name for each in profiles for name in (*each.settable, *SETTINGS)}
+
+    def narrowed(section: Field, profile: Profile) -> Field:
+        entries = section.mapping()
+        for key in entries.keys() & {"parameters", "bounds"}:
+            values = entries[key].mapping()
+            for name in values.keys() - known:
+                raise values[name].error(f"none of the models has this parameter. {suggest(name, known)}")
+            kept = {name: value for name, value in values.items() if name in (*profile.settable, *SETTINGS)}
+            entries = entries | {key: replace(entries[key], value=kept)}
+        for key in entries.keys() & {"data", "hold_out"}:
+            files = [narrowed(f, profile) if isinstance(f.value, dict) else f for f in entries[key].items()]
+            entries = entries | {key: replace(entries[key], value=files)}
+        return replace(section, value=entries)
+
+    others = replace(settings, value={k: v for k, v in settings.mapping().items() if k != "free"})
+    return [narrowed(others if k else settings, profile) for k, profile in enumerate(profiles)]
+
+
+def _none_suits(unsuited: dict[int, DevsimError], labels: Sequence[str]) -> DevsimError:
+    """What most models stumble over is a fault of the file or the options, and is told as such."""
+    cause, count = Counter(map(str, unsuited.values())).most_common(1)[0]
+    if len(unsuited) == 1 or count > len(unsuited) / 3:
+        return next(error for error in unsuited.values() if str(error) == cause)
+    lines = "".join(f"\n  {labels[k]}: {error}" for k, error in sorted(unsuited.items()))
+    return DevsimError(f"none of the models suits the data.{lines}")
+
+
+@np.errstate(all="ignore")
+def _enter(label: str, start: Profile, problem: FitProblem, screened: bool) -> _Entry:
+    screened = screened and problem.max_steps > _SCREENING_STEPS
+    optimum = solve(replace(problem, max_steps=_SCREENING_STEPS) if screened else problem)
+    verdicts = [judge(each, optimum.space.start) for each in problem.objectives]
+    return _Entry(label, start, problem, optimum, verdicts, screened)
+
+
+def _finals(entries: list[_Entry]) -> list[_Entry]:
+    """Search in full for the most promising of the models that were screened."""
+    entries = [entries[k] for k in np.argsort(_scores(entries), kind="stable")]
+    for k, entry in enumerate(entries[:_FINALISTS]):
+        if entry.screened and not (k and entry.error > _HOPELESS * entries[0].error):
+            entries[k] = replace(entry, screened=False)
+            with suppress(DevsimError):
+                full = _enter(entry.label, entry.start, entry.problem, screened=False)
+                entries[k] = full if full.error <= 1.05 * entry.error else entries[k]
+    return entries
+
+
+def _misfit(verdict: Verdict) -> float:
+    """An oscillation's error says nothing of its shape, and two figures are easily matched."""
+    oscillates = verdict.objective.kind == "oscillation"
+    shape = max((judged.error for judged in verdict.series), default=0.0) if oscillates else 0.0
+    return float(np.nan_to_num(np.hypot(verdict.free_run.error, shape), nan=np.inf, posinf=np.inf))
+
+
+def _independent_points(verdict: Verdict) -> float:
+    errors = np.nan_to_num(np.concatenate([s.errors()[s.counted] for s in verdict.free_run.series]), posinf=0)
+    return max(len(errors) / correlation_length(errors), min(len(errors), _FEWEST_POINTS))
+
+
+@np.errstate(all="ignore")
+def _scores(entries: Sequence[_Entry]) -> list[float]:
+    """The Bayesian information criterion. Independent points are counted once, in the closest model's residuals."""
+    closest = min(entries, key=lambda entry: entry.error)
+    points = np.array([_independent_points(verdict) for verdict in closest.verdicts])
+    return [
+        float(2 * points @ np.log([max(_misfit(verdict), _LEAST_ERROR) for verdict in entry.verdicts]))
+        + len(entry.problem.limits) * math.log(points.sum())
+        for entry in entries
+    ]
+
+
+def _row(entry: _Entry, score: float) -> dict[str, Any]:
+    return {
+        "profile": entry.label,
+        "error": entry.error,
+        "score": score,
+        "values": {name: entry.optimum.space.start[name] for name in entry.problem.limits},
+        "screened": entry.screened,
+    }
