@@ -158,4 +158,9 @@ def _sweep(result: dict[str, Any]) -> None:
     rows += [
         (key.replace("_", " "), f"{count:,}") for key, count in result.items() if key.endswith("devices")
     ]
+    if "uncertainty" in result:
+        rows.append(("drawn from the fit", ", ".join(result["uncertainty"]["drawn"])))
+        for name, band in result["uncertainty"].get("intervals", {}).items():
+            ends = " to ".join(format_quantity(band[end], result["units"][name]) for end in ("low", "high"))
+            rows.append((f"{name.replace('_', ' ')}, 95 % interval", ends))
     print_table(("", ""), rows)

@@ -79,7 +79,7 @@ def _answer(folder: RunFolder, summary: dict[str, Any]) -> dict[str, Any]:
 
 def _settings(document: Document, grid: SweepGrid) -> dict[str, Any]:
     given = document.settings.get
-    over = " and ".join(grid.axes) or "its spread"
+    over = " and ".join(grid.axes) or ("its uncertainty" if grid.uncertain else "its spread")
     digest = hashlib.sha256(
         repr(list(grid.axes)).encode() + b"".join(a.tobytes() for a in grid.axes.values())
     )
@@ -91,6 +91,7 @@ def _settings(document: Document, grid: SweepGrid) -> dict[str, Any]:
         "drive": given("drive").plain(),
         "vary": {name: _stated(given("vary").get(name), axis) for name, axis in grid.axes.items()}
         or given("vary").plain(),
+        "uncertainty": bool(grid.uncertain) or None,  # as in folders that lack the key
         "grid": digest.hexdigest(),
     }
 

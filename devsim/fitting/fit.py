@@ -117,7 +117,7 @@ def conclude(problem: FitProblem, optimum: Optimum) -> Fit:
         undetermined=found.undetermined,
         on_bound=found.on_bound,
         warnings=warnings + causes,
-        profile=fitted_profile(problem, values, origins, spread, about),
+        profile=fitted_profile(problem, values, origins, spread, about, found.covariance),
         correlations=found.correlations,
         spread=spread,
         proposal=proposal,

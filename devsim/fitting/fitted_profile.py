@@ -13,6 +13,7 @@ from devsim.fitting.objectives.objective import Values
 from devsim.fitting.parameter_space import ParameterSpace
 from devsim.fitting.problem import FitProblem
 from devsim.fitting.requirements import Requirements
+from devsim.physics.covariance import Covariance
 from devsim.physics.profile import Profile, load_profile
 
 
@@ -41,6 +42,7 @@ def fitted_profile(
     origins: dict[str, str],
     spread: dict[str, float],
     about: dict[str, Any],
+    covariance: Covariance,
 ) -> Profile:
     """The starting profile's step and input scale suited another device, so networks choose them anew."""
     old, names = problem.profile, [each.data.name for each in problem.objectives]
@@ -65,6 +67,8 @@ def fitted_profile(
         spread=kept | spread,
         source=source,
         provenance=provenance,
+        correlations={pair: r for pair, r in old.correlations.items() if kept.keys() >= set(pair)},
+        covariance=covariance,
         **bare,
     )
     return load_profile(fitted.to_dict())

@@ -12,10 +12,12 @@ from devsim.config.units import format_quantity
 from devsim.fitting.objectives.objective import Objective
 from devsim.fitting.parameter_space import LOAD, ParameterSpace
 from devsim.fitting.search import WeightedResiduals
+from devsim.physics.covariance import Covariance
 
 _Z = 1.959964
 _FLAT = 2e-6  # a direction this much less sensitive than the best is lost in the derivatives' own error
 _WIDEST = math.log(2)  # half of an interval that still counts as a result
+_WIDEST_DRAWN = math.log(10)  # half of one that a normal distribution can still stand for
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Uncertainty:
     undetermined: list[str]
     on_bound: list[str]
     warnings: list[str]
+    covariance: Covariance
 
 
 def assess(
@@ -50,11 +53,8 @@ def assess(
     left, strengths, _ = _decomposed(first)
     leverage = (left[:, strengths > _FLAT * strengths[0]] ** 2).sum(1)
     jacobian = space.jacobian(WeightedResiduals(objectives, space.start, leverage), here, central=True)
-    _, strengths, directions = _decomposed(jacobian)
-    seen, sizes = strengths > _FLAT * strengths[0], np.maximum(np.linalg.norm(jacobian, axis=0), 1e-100)
-    scaled = directions[seen] / strengths[seen, None] / sizes
-    covariance = scaled.T @ scaled
-    flat = 1 - (directions[seen] ** 2).sum(0) > 1e-7
+    covariance, seen, sizes = _inverted(jacobian)
+    flat = 1 - (seen**2).sum(0) > 1e-7
     errors = np.where(flat, np.inf, np.sqrt(np.diag(covariance)))
 
     estimates, loose, on_bound, warnings = {}, [], [], []
@@ -80,7 +80,7 @@ def assess(
     advice = " ".join(dict.fromkeys(each.advice for each in objectives if each.parameters() & set(loose)))
     if loose:
         warnings.append(f"The data hardly determines {', '.join(loose)}. {advice}")
-    warnings += _about_flat(objectives, space, flat, directions[seen], sizes)
+    warnings += _about_flat(objectives, space, flat, seen, sizes)
     open_names = [
         name for name, is_flat in zip(names, flat, strict=True) if is_flat or name in loose + on_bound
     ]
@@ -88,7 +88,45 @@ def assess(
     correlations = {
         names[a]: {names[b]: float(covariance[a, b] / errors[a] / errors[b]) for b in known} for a in known
     }
-    return Uncertainty(estimates, correlations, open_names, on_bound, warnings)
+    drawable = _drawable(space, jacobian, least_errors, on_bound)
+    return Uncertainty(estimates, correlations, open_names, on_bound, warnings, drawable)
+
+
+def _inverted(jacobian: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the covariance within the directions that the data sees, those directions, and the columns' sizes."""
+    _, strengths, directions = _decomposed(jacobian)
+    seen, sizes = strengths > _FLAT * strengths[0], np.maximum(np.linalg.norm(jacobian, axis=0), 1e-100)
+    scaled = directions[seen] / strengths[seen, None] / sizes
+    return scaled.T @ scaled, directions[seen], sizes
+
+
+def _drawable(
+    space: ParameterSpace, jacobian: np.ndarray, least_errors: dict[str, float], on_bound: list[str]
+) -> Covariance:
+    """Hold the least determined parameters, one by one, until the data fixes the rest.
+
+    Where it fixes only R times C, one of them is held, and the other then carries the error of the product.
+    """
+    names, matrix = [name for name in space.names if name not in on_bound], np.zeros((0, 0))
+    while names:
+        found, seen, _ = _inverted(jacobian[:, [space.names.index(name) for name in names]])
+        unseen, variances = 1 - (seen**2).sum(0), np.diag(found)
+        if unseen.max() <= 1e-7 and _Z * np.sqrt(variances.max()) <= _WIDEST_DRAWN:
+            matrix = found
+            break
+        del names[np.argmax(unseen if unseen.max() > 1e-7 else variances)]
+    logarithmic = tuple(name for name in names if space.is_logarithmic(name))
+    units = np.array([1.0 if name in logarithmic else space.scale(name) for name in names])
+    least = [least_errors.get(name, 0) / (space.start[name] if name in logarithmic else 1) for name in names]
+    matrix = matrix * units * units[:, None]
+    np.fill_diagonal(matrix, np.maximum(np.diag(matrix), np.square(least)))
+    narrowed = {
+        name: space.limits[name]
+        for name in names
+        if any(math.isfinite(end) and (end or name not in logarithmic) for end in space.limits[name])
+    }
+    held = tuple(name for name in space.names if name not in names)
+    return Covariance.of(names, matrix, logarithmic=logarithmic, bounds=narrowed, held=held)
 
 
 def _decomposed(jacobian: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

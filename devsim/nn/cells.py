@@ -107,7 +107,9 @@ class Cells(ExactBuffers):
         self.low, high = (values[name] for name in self._limits())
         self.range = high - self.low
         number = int(chosen_seed("synapses", seed))
-        for name, drawn in drawn_devices(profile.model, values, profile.spread, number, shape).items():
+        for name, drawn in drawn_devices(
+            profile.model, values, profile.spread, number, shape, profile.correlations
+        ).items():
             self.register_buffer(f"value_{name}", torch.tensor(drawn))
         chance = torch.special.ndtr(torch.tensor(deviates("stuck", number, shape)))
         stuck = (1 - chance < self.defects["stuck_high"]).char() - (chance < self.defects["stuck_low"]).char()

@@ -172,7 +172,7 @@ class NeuronParameters(ExactBuffers):
         """Give each neuron its own values, from the profile's spread."""
         nominal = _as_numpy(self.starting_values())
         for name, values in drawn_devices(
-            self.profile.model, nominal, self.spread, int(self.seed), shape
+            self.profile.model, nominal, self.spread, int(self.seed), shape, self.profile.correlations
         ).items():
             setattr(self, _key("value", name), torch.tensor(values, device=self.seed.device))
         self.shape = tuple(shape)

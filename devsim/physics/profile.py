@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -17,14 +17,19 @@ from devsim.errors import DevsimError, quote, suggest
 from devsim.files import check_new, locate, write_text
 from devsim.physics.bench import SOURCES, bench_parameters, default_source, on_bench
 from devsim.physics.circuit_file import read_circuit
+from devsim.physics.covariance import Covariance, read_covariance
 from devsim.physics.model import Model, Parameter
 from devsim.physics.model_file import SETTINGS, read_model
-from devsim.physics.spread import read_share
+from devsim.physics.spread import Correlations, read_correlations, read_share
 
 FORMAT = 1
 PROFILES = "device_profiles"
 INTEGRATORS = ("exponential", "euler")
 MAX_SUBSTEPS = 10_000
+_KEYS = (
+    *("format", "name", "model", "circuit", "parameters", "driven_by"),
+    *(*SETTINGS, "correlations", "covariance", "provenance"),
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,6 +48,8 @@ class Profile:
     threshold_noise: float | None  # from cycle to cycle, as a share of the distance from rest to threshold
     source: str
     provenance: Mapping[str, Any]  # of a fitted profile; its "parameters" say where each value came from
+    correlations: Correlations = field(default_factory=dict)  # within the spread
+    covariance: Covariance | None = None  # of the errors of fitted values
 
     @property
     def reset(self) -> str:
@@ -76,6 +83,7 @@ class Profile:
         document = Field.of(self.to_dict(), changes.origin)
         parameters = document.get("parameters")
         parameters.key, parameters.line = changes.key, changes.line
+        chosen = []
         for name, entry in changes.mapping((*self.settable, *SETTINGS)).items():
             if name in SETTINGS:
                 document.value[name] = entry
@@ -90,6 +98,11 @@ class Profile:
                 parameters.value[name] = entry
             if name in (origins := document.get("provenance").get("parameters").mapping()):
                 origins[name].value = "set"
+            chosen.append(name)
+        if self.covariance:
+            document.value["covariance"] = Field.of(
+                self.covariance.without(chosen).to_dict(), changes.origin, "covariance"
+            )
         changed = _from_document(document, self.name)
         if changed.model.input_unit == self.model.input_unit:
             return changed
@@ -108,6 +121,10 @@ class Profile:
         settings = {name: getattr(self, name) for name in SETTINGS if getattr(self, name) is not None}
         if self.model.device and self.model.bench[0] != default_source(self._bench):
             settings["driven_by"] = self.model.bench[0]
+        if self.covariance:
+            settings["covariance"] = self.covariance.to_dict()
+        for (first, second), value in self.correlations.items():
+            settings.setdefault("correlations", {}).setdefault(first, {})[second] = value
         copied = {"provenance": dict(self.provenance)} if self.provenance else {}
         copied = json.loads(
             json.dumps(
@@ -141,7 +158,8 @@ class Profile:
 
     def _identity(self) -> tuple[Any, ...]:
         settings = tuple(getattr(self, name) for name in SETTINGS)
-        return self.model, tuple(self.parameters.items()), tuple(self.spread.items()), settings
+        spread = tuple(self.spread.items()), frozenset(self.correlations.items())
+        return self.model, tuple(self.parameters.items()), spread, settings
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Profile) and self._identity() == other._identity()
@@ -191,9 +209,7 @@ def _from_document(document: Field, default_name: str) -> Profile:
     document.check_format(FORMAT)
     if "equations" in document.mapping():
         raise document.error("this is a model, not a profile. Name it under 'model:' in a profile.")
-    document.mapping(
-        ("format", "name", "model", "circuit", "parameters", "driven_by", *SETTINGS, "provenance")
-    )
+    document.mapping(_KEYS)
     get, name = document.get, document.get("name", default_name).text()
     model, drawn = _read_model(document, name)
     if get("reset", "hard").choice(("hard", "soft")) == "soft":
@@ -205,6 +221,7 @@ def _from_document(document: Field, default_name: str) -> Profile:
     def optional(name: str, unit: str, positive: bool = False) -> float | None:
         return None if get(name).value is None else get(name).quantity(unit, positive)
 
+    known = {**model.parameters, **(bench_parameters(model.device) if model.device else {})}
     unit = model.input_unit
     input_scale = optional("input_scale", "delta_K" if unit == "K" else unit)
     if input_scale == 0:
@@ -224,6 +241,8 @@ def _from_document(document: Field, default_name: str) -> Profile:
         else read_share(get("threshold_noise")) or None,
         source="" if get("source").value is None else get("source").text(),
         provenance=MappingProxyType(_read_provenance(get("provenance"))),
+        correlations=MappingProxyType(read_correlations(get("correlations"), known)),
+        covariance=read_covariance(get("covariance"), model, values),
     )
 
 

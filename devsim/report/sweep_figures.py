@@ -13,7 +13,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
 from devsim.config.units import format_quantity
-from devsim.report.style import COLOURS, label_axis, logarithmic, panels
+from devsim.report.style import COLOURS, GREY, label_axis, logarithmic, panels
 
 REGIME_COLOURS = {
     "silent": "#d9dde3", "oscillating": COLOURS[0], "latched": COLOURS[4], "invalid": "#555555", "failed": COLOURS[3],
@@ -43,7 +43,10 @@ def sweep_figures(table: pd.DataFrame, results: dict[str, Any]) -> tuple[dict[st
     if len(axes) >= 2:
         figures["maps"] = _maps(table, axes[0], axes[1], units, sampled)
     if axes:
-        figures["curves"] = _curves(table, axes[:2], units, sampled)
+        tail = 0.025 if "uncertainty" in results else 0.05
+        figures["curves"] = _curves(table, axes[:2], units, sampled, tail)
+        if "uncertainty" in results and going.any():
+            figures["bands"] = _bands(table, axes[:2], units)
     elif sampled:
         figures["samples"] = _samples(table, results["drawn"], units)
     return figures, held
@@ -169,13 +172,11 @@ def thinned(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.unique(kept)
 
 
-def _curves(table: pd.DataFrame, axes: list[str], units: dict[str, str], sampled: bool) -> Figure:
-    x, groups = axes[0], {"": table}
-    if len(axes) > 1:
-        lively = table[table.share > 0] if table.share.any() else table
-        levels = np.unique(lively[axes[1]])
-        chosen = levels[np.unique(np.linspace(0, len(levels) - 1, _MAX_CURVES).round().astype(int))]
-        groups = {format_quantity(v, units[axes[1]], 3): table[table[axes[1]] == v] for v in chosen}
+def _curves(
+    table: pd.DataFrame, axes: list[str], units: dict[str, str], sampled: bool, tail: float
+) -> Figure:
+    """A band leaves out the share `tail` of the samples on each side."""
+    x, groups = axes[0], _levels(table, axes, units)
     shown = {
         name: title for name, title in _FIGURES.items() if table[name].notna().any() or name == "frequency"
     }
@@ -194,7 +195,7 @@ def _curves(table: pd.DataFrame, axes: list[str], units: dict[str, str], sampled
             marked = (drawn if len(xs) <= _MAX_MARKERS else alone).tolist()
             ax.plot(line.index, line, color=colour, label=label, marker=".", markersize=4, markevery=marked)
             if sampled and name != "share":
-                low, high = by_x.quantile(0.05), by_x.quantile(0.95)
+                low, high = by_x.quantile(tail), by_x.quantile(1 - tail)
                 at = low.index.to_numpy()
                 kept = np.union1d(thinned(at, low.to_numpy()), thinned(at, high.to_numpy()))
                 band = ax.fill_between(
@@ -211,6 +212,36 @@ def _curves(table: pd.DataFrame, axes: list[str], units: dict[str, str], sampled
         figure.legend(
             *plots[0].get_legend_handles_labels(), title=axes[1], loc="outside upper center", ncols=6
         )
+    return figure
+
+
+def _levels(table: pd.DataFrame, axes: list[str], units: dict[str, str]) -> dict[str, pd.DataFrame]:
+    """Return the rows at a few values of the second axis, by their labels."""
+    if len(axes) == 1:
+        return {"": table}
+    lively = table[table.share > 0] if table.share.any() else table
+    levels = np.unique(lively[axes[1]])
+    chosen = levels[np.unique(np.linspace(0, len(levels) - 1, _MAX_CURVES).round().astype(int))]
+    return {format_quantity(v, units[axes[1]], 3): table[table[axes[1]] == v] for v in chosen}
+
+
+def _bands(table: pd.DataFrame, axes: list[str], units: dict[str, str]) -> Figure:
+    """A good fit's band is thinner than its curve, so draw it about the median too."""
+    x, groups = axes[0], _levels(table, axes, units)
+    shown = {name: title for name, title in _FIGURES.items() if table[name].notna().any()}
+    figure, plots = panels(len(shown), sharex=True)
+    colours = colormaps["viridis"](np.linspace(0, 0.85, len(groups))) if len(groups) > 1 else COLOURS
+    for ax, (name, title) in zip(plots, shown.items(), strict=True):
+        for group, colour in zip(groups.values(), colours, strict=False):
+            by_x = group.groupby(x)[name]
+            low, high = (by_x.quantile(share) / by_x.median() - 1 for share in (0.025, 0.975))
+            at = low.index.to_numpy()
+            kept = np.union1d(thinned(at, low.to_numpy()), thinned(at, high.to_numpy()))
+            ax.fill_between(at[kept], low.iloc[kept], high.iloc[kept], color=colour, alpha=0.3)
+        ax.axhline(0, color=GREY, lw=0.6)
+        ax.yaxis.set_major_formatter(PercentFormatter(1))
+        ax.set_title(f"Uncertainty of the {title}")
+        _scale(ax, "x", x, np.unique(table[x]), units[x])
     return figure
 
 

@@ -31,6 +31,9 @@ def sweep(
     spread: Annotated[
         Mapping[str, float | str] | None, Option("Such as V_th=5%, beside the profile's own.", "NAME=SHARE")
     ] = None,
+    uncertainty: Annotated[
+        bool, Option("Draw the samples from a fit's covariance, and not from the profile's spread.")
+    ] = False,
     seed: Annotated[int, Option("Of the draws.")] = 0,
     parameters: Parameters = None,
     tolerance: Tolerance = 1e-6,
@@ -43,6 +46,7 @@ def sweep(
     There is a row, in SI, for every combination of the values in `vary`. `parameters` change the profile's.
     `vary` maps a parameter, or "drive", to values: a sequence, "2V:12V:100" or "1k:1M:50:log".
     `samples` draws that many devices at each grid point, from the profile's spread and `spread`.
+    With `uncertainty` they come from a fitted profile's covariance, in place of its spread.
     `backend="gpu"` takes fixed steps. `scheduler` is the address of a Dask cluster.
     `.attrs["summary"]` holds the counts and warnings, and `.attrs["units"]` the units.
     """

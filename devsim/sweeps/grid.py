@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from devsim.config.options import with_defaults
 from devsim.config.ranges import MAX_POINTS, read_values
 from devsim.physics.bench import bench_parameters
 from devsim.physics.profile import Profile
-from devsim.physics.spread import deviates, read_share, scattered
+from devsim.physics.spread import correlated, deviates, read_share, scattered
 from devsim.solver.drive import UNIT_DRIVE, Drive
 from devsim.sweeps.commands import sweep
 
@@ -37,6 +38,11 @@ class SweepGrid:
     spread: dict[str, float]
     seed: int
     backend: str
+    uncertain: dict[str, np.ndarray] = field(default_factory=dict)  # each sample's, from a fit's covariance
+
+    @property
+    def drawn(self) -> list[str]:
+        return list({**self.uncertain, **self.spread})
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -48,7 +54,8 @@ class SweepGrid:
 
     @functools.cached_property
     def _deviates(self) -> dict[str, np.ndarray]:
-        return {name: deviates(name, self.seed, self.samples) for name in self.spread}
+        independent = {name: deviates(name, self.seed, self.samples) for name in self.spread}
+        return correlated(independent, {} if self.uncertain else self.profile.correlations)
 
     def parts(self, count: int = 48) -> list[range]:
         length = 1 << 18 if self.backend == "gpu" else min(4096, math.ceil(self.size / count))
@@ -63,6 +70,7 @@ class SweepGrid:
         """Return the parameters and the gain at these points; a number where all are alike."""
         on_grid, sample = self.coordinates(points)
         values: dict[str, Any] = self.nominal | on_grid
+        values |= {name: drawn[sample] for name, drawn in self.uncertain.items()}
         for name, share in self.spread.items():
             values[name] = scattered(values[name], share, self._deviates[name][sample])
         values[self.gain] = np.broadcast_to(values[self.gain], points.shape)
@@ -79,6 +87,26 @@ def _with_varied_parts(profile: Profile, vary: Field) -> Profile:
         if (entry := vary.get(name)).value is not None and not profile.parameters.get(name)
     }
     return profile.changed(replace(vary, value=absent)) if absent else profile
+
+
+def _uncertain_values(
+    profile: Profile, asked: Field, varied: Collection[str], samples: int, seed: int
+) -> dict[str, np.ndarray]:
+    """What is varied takes the grid's values, and the rest keep their own errors."""
+    if asked.value is None or not asked.flag():
+        return {}
+    if profile.covariance is None:
+        raise asked.error(
+            f"the profile {profile.name!r} has no covariance. Sweep the profile.yaml that 'devsim fit' writes, "
+            "or give a spread."
+        )
+    if not samples:
+        raise asked.error("it needs the number of draws. Give samples, such as 200.")
+    if not (names := [name for name in profile.covariance.matrix if name not in varied]):
+        raise asked.error("every fitted parameter is set, varied or undetermined, so none is left to draw.")
+    with asked.blame():
+        drawn = profile.covariance.draw(profile.model, profile.parameters, seed, samples)
+    return {name: drawn[name] for name in names}
 
 
 def read_grid(profile: Profile, settings: Field) -> SweepGrid:
@@ -110,13 +138,19 @@ def read_grid(profile: Profile, settings: Field) -> SweepGrid:
 
     added = {name: read_share(entry) for name, entry in given("spread").mapping(units).items()}
     samples = 0 if given("samples").value is None else given("samples").integer(most=MAX_POINTS)
-    spread = {name: share for name, share in {**profile.spread, **added}.items() if share and samples}
+    seed = given("seed").integer(least=0)
+    uncertain = _uncertain_values(profile, given("uncertainty"), axes, samples, seed)
+    own = {} if uncertain else profile.spread
+    spread = {name: share for name, share in {**own, **added}.items() if share and samples}
     if added and not samples:
         raise given("samples").error(
             "a spread needs the number of devices to draw. Give samples, such as 1000."
         )
-    if samples and not (added or profile.spread):
-        raise given("samples").error("the profile has no spread to draw from. Give one, such as V_th=5%.")
+    if samples and not (added or own or uncertain):
+        other = ", or add --uncertainty to draw from the fit's errors" if profile.covariance else ""
+        raise given("samples").error(
+            f"the profile has no spread to draw from. Give one, such as V_th=5%{other}."
+        )
     if not axes and not samples:
         raise given("vary").error("nothing is varied. Write such as drive=2V:12V:100, or give samples.")
     grid = SweepGrid(
@@ -130,8 +164,9 @@ def read_grid(profile: Profile, settings: Field) -> SweepGrid:
         tolerance=read_tolerance(given("tolerance")),
         samples=samples,
         spread=spread,
-        seed=given("seed").integer(least=0),
+        seed=seed,
         backend=given("backend").choice(("cpu", "gpu")),
+        uncertain=uncertain,
     )
     if grid.size > MAX_POINTS:
         raise given("vary").error(f"that makes {grid.size:,} points. Write {MAX_POINTS:,} at most.")

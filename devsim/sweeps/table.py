@@ -30,7 +30,7 @@ def tabulate(grid: SweepGrid, results: np.ndarray) -> pd.DataFrame:
     on_grid, sample = grid.coordinates(points)
     columns: dict[str, Any] = {column_of(name): values for name, values in on_grid.items()}
     units = {column_of(name): grid.units[name] for name in grid.axes}
-    drawn = {name: f"{name}.drawn" if name in grid.axes else column_of(name) for name in grid.spread}
+    drawn = {name: f"{name}.drawn" if name in grid.axes else column_of(name) for name in grid.drawn}
     if grid.samples:
         values = grid.values(points)
         columns |= {"sample": sample} | {column: values[name] for name, column in drawn.items()}
@@ -95,6 +95,9 @@ def _summary(grid: SweepGrid, results: np.ndarray) -> dict[str, Any]:
         if seeks_window(grid):
             able = (results["can_oscillate"] | (regime == FAILED)).reshape(grid.shape).any(drives)
             summary["never_oscillating_devices"] = int((~able & ~invalid).sum())
+    if grid.uncertain:
+        summary["uncertainty"], doubts = _of_uncertainty(grid, results)
+        warnings += doubts
     if grid.backend == "gpu":
         summary["fixed_step"] = check = _against_accurate(grid, results)
         if check["frequency_error"] > 0.01 or check["other_regime"]:
@@ -103,6 +106,37 @@ def _summary(grid: SweepGrid, results: np.ndarray) -> dict[str, Any]:
                 f"and the frequency is off by up to {check['frequency_error']:.1%}. Write a shorter dt."
             )
     return summary | {"warnings": warnings}
+
+
+def _of_uncertainty(grid: SweepGrid, results: np.ndarray) -> tuple[dict[str, Any], list[str]]:
+    """Say what the bands hold and what they leave out; at a lone point, give the 95 % intervals."""
+    profile, warnings = grid.profile, []
+    assert profile.covariance is not None
+    held = [name for name in profile.covariance.held if name not in grid.axes]
+    origins = profile.provenance.get("parameters", {})
+    inherited = [n for n, origin in origins.items() if origin.startswith("inherited") and n not in grid.axes]
+    if held:
+        warnings.append(
+            f"The fit left {', '.join(held)} undetermined. The draws keep the profile's value there, so the bands "
+            "are too narrow wherever that matters. Vary it to see."
+        )
+    if inherited:
+        warnings.append(f"The bands take {', '.join(inherited)} as exact, though inherited and not measured.")
+    if profile.provenance.get("verdict") == "poor":
+        warnings.append(
+            "The fit was poor. The bands hold the errors of its values, but not that of the model."
+        )
+    found: dict[str, Any] = {"drawn": list(grid.uncertain), "held": held, "inherited": inherited}
+    if not grid.axes:
+        going = results[results["regime"] == OSCILLATING]
+        found["intervals"] = {
+            name: dict(
+                zip(("low", "median", "high"), np.quantile(x, (0.025, 0.5, 0.975)).tolist(), strict=True)
+            )
+            for name in ("frequency", "amplitude", "energy_per_spike")
+            if (x := going[name][np.isfinite(going[name])]).size
+        }
+    return found, warnings
 
 
 def _against_accurate(grid: SweepGrid, results: np.ndarray) -> dict[str, Any]:
