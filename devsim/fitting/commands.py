@@ -10,6 +10,7 @@ from devsim.analysis.commands import Parameters
 from devsim.config.field import Field
 from devsim.config.options import Option, command
 from devsim.instruments.commands import Columns, Decimal, Encoding, Sheet
+from devsim.sweeps.commands import SCHEDULER
 
 if TYPE_CHECKING:
     from devsim.fitting.result import Fit
@@ -51,6 +52,12 @@ def fit(
     ] = None,
     drop_missing: Annotated[bool, Option("Drop rows with empty or NaN cells.", per_file=True)] = False,
     max_steps: Annotated[int, Option("Of the search.", unset=True)] = 200,
+    each: Annotated[bool, Option("Fit each file of a folder alone, and give their spread.")] = False,
+    group: Annotated[
+        str | None, Option("With --each: its first capture in a file's name names the device.", "REGEX")
+    ] = None,
+    processes: Annotated[int | None, Option("With --each. By default one for each core.")] = None,
+    scheduler: Annotated[str | None, SCHEDULER] = None,
 ) -> "Fit":
     """Fit a device's parameters to measurements, judge the fit, and give the fitted profile.
 
