@@ -63,7 +63,8 @@ def settings_of(name: str, options: Sequence[Option], flags: Mapping[str, Any]) 
     stated = {key: value for key, value in flags.items() if value not in (None, [])}
     stated |= {o.name: assignments(flag_of(o), flags[o.name]) for o in options if o.word_type is Mapping}
     if "hold_out" in flags:
-        stated |= _fit_data(stated["data"], stated.get("hold_out", []), stated.pop("drive", []))
+        paired = {o.name: stated.pop(o.name, []) for o in options if o.per_file and o.repeated}
+        stated |= _fit_data(stated["data"], stated.get("hold_out", []), paired)
     settings = Field.of(stated, name)
     if "parameters" in stated:
         settings.value["parameters"] = Field.of(stated["parameters"], "--set")
@@ -78,18 +79,21 @@ def assignments(flag: str, texts: Sequence[str] | None) -> dict[str, str]:
     return found
 
 
-def _fit_data(files: list[str], held_out: list[str], drives: list[str]) -> dict[str, Any]:
-    """Pair a command line's files with its drives. A file that is named and also held out is not fitted."""
+def _fit_data(files: list[str], held_out: list[str], paired: dict[str, list[str]]) -> dict[str, Any]:
+    """Pair a command line's files with its drives and the like. One that is named and also held out is not fitted."""
     fitted = [
         name for name in files if Path(name).resolve() not in [Path(other).resolve() for other in held_out]
     ]
     named = files + [name for name in held_out if len(fitted) == len(files)]
-    if len(drives) not in (0, 1, len(named)):
-        raise DevsimError(
-            f"--drive: got {len(drives)} for {len(named)} files. Write one for all, or one for each."
-        )
-    drive_of = dict(zip((Path(name).resolve() for name in named), drives * len(named), strict=False))
+    own: dict[Path, dict[str, str]] = {Path(name).resolve(): {} for name in named}
+    for key, texts in paired.items():
+        if len(texts) not in (0, 1, len(named)):
+            raise DevsimError(
+                f"--{key}: got {len(texts)} for {len(named)} files. Write one for all, or one for each."
+            )
+        for name, text in zip(named, texts * len(named), strict=False):
+            own[Path(name).resolve()][key] = text
     return {
-        key: [{"file": name, "drive": drive_of.get(Path(name).resolve())} for name in names]
+        key: [{"file": name, "drive": None} | own.get(Path(name).resolve(), {}) for name in names]
         for key, names in (("data", fitted), ("hold_out", held_out))
     }

@@ -36,6 +36,18 @@ def fit(
             per_file=True,
         ),
     ] = None,
+    window: Annotated[
+        Any,
+        Option("The part of a trace to use; given as --drive is.", "FROM:TO", repeated=True, per_file=True),
+    ] = None,
+    offset: Annotated[
+        Any,
+        Option("Of the recording, or 'fit'; given as --drive is.", "VALUE", repeated=True, per_file=True),
+    ] = None,
+    bandwidth: Annotated[
+        Any,
+        Option("Of the recording, or 'fit'; given as --drive is.", "VALUE", repeated=True, per_file=True),
+    ] = None,
     parameters: Parameters = None,
     bounds: Annotated[Mapping[str, Any] | None, Option("Such as C_m=1pF:1nF.", "NAME=LOW:HIGH")] = None,
     hold_out: Annotated[Any, Option("To predict, and not to fit.", "FILE", repeated=True)] = None,

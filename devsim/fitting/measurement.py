@@ -9,6 +9,7 @@ import numpy as np
 
 from devsim.config.field import Field
 from devsim.errors import DevsimError, quote
+from devsim.fitting.instrument import Instrument
 from devsim.instruments.body import listed
 from devsim.instruments.table import ROLES, Column, Table
 
@@ -21,6 +22,7 @@ class Measurement:
     bench: dict[str, float]  # parameters that hold for this file alone
     drop_missing: bool
     warnings: list[str] = field(default_factory=list)
+    instrument: Instrument = field(default_factory=Instrument)
     taken: dict[str, str] = field(default_factory=dict)  # the role of each column that was used
     dropped: int = 0
 

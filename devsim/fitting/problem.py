@@ -14,6 +14,7 @@ from devsim.config.options import options_of, with_defaults
 from devsim.errors import suggest
 from devsim.fitting.bench import bench_parts, needed_to_oscillate, with_parts
 from devsim.fitting.commands import fit
+from devsim.fitting.instrument import Instrument
 from devsim.fitting.measurement import Measurement
 from devsim.fitting.objectives.kinds import KINDS, objective_of
 from devsim.fitting.objectives.objective import Objective
@@ -185,9 +186,13 @@ def _read_objective(
     if parts := {key: values[key] for key in bench_parts(profile, values)}:
         profile = profile.replace(**parts)
     drop = option("drop_missing").value is not None and option("drop_missing").flag()
-    data = Measurement(name, table, option("drive"), values, drop, list(table.notes))
+    data = Measurement(
+        name, table, option("drive"), values, drop, list(table.notes), Instrument.read(options)
+    )
     kind = kind if option("measurement").value is None else option("measurement").choice(KINDS)
     with Field(None, table.origin).blame():
         objectives = objective_of(profile, data, kind)
     data.warnings += data.assumptions()
+    if objectives.kind not in ("oscillation", "response") and data.instrument != Instrument():
+        data.warnings.append("This is no trace, so the window, offset and bandwidth do not apply to it.")
     return objectives

@@ -130,6 +130,8 @@ def _in_time(model: Model, data: Measurement, kind: str) -> Objective:
     if not roles:
         data.column(next(iter(outputs)))
     time, *columns = data.in_time(*roles.values(), *["drive"] * data.has("drive"))
+    rows = data.instrument.rows_in_window(time)
+    time, columns = time[rows], [column[rows] for column in columns]
     signals = dict(zip(roles, columns, strict=False))
     if data.has("drive"):
         time, drive = time - time[0], waveform(time, columns[-1])
