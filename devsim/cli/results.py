@@ -6,6 +6,7 @@ from typing import Any
 
 from devsim.cli.output import print_table
 from devsim.config.units import format_quantity
+from devsim.report.fit_words import beside_measured, error_text, how_close
 
 
 def print_result(kind: str, result: dict[str, Any]) -> None:
@@ -118,11 +119,29 @@ def _simulation(result: dict[str, Any]) -> None:
 def _fit(result: dict[str, Any]) -> None:
     for file in result["files"]:
         taken = ", ".join(f"{name!r} as {role}" for name, role in list(file["columns"].items())[:4])
-        error = file["figures"].get("error_while_driven") or max(series["error"] for series in file["series"])
-        predicted = f"; predicted to {error:.1%}" if file["held_out"] else ""
-        print(
-            f"{file['name']}: {file['kind']}, with {taken}{', ...' * (len(file['columns']) > 4)}{predicted}"
+        print(f"{file['name']}: {file['kind']}, with {taken}{', ...' * (len(file['columns']) > 4)}")
+        if figures := [f"{name} {model} ({real} measured)" for name, model, real in beside_measured(file)]:
+            print(f"  {', '.join(figures)}")
+    fitted, held_out = ([f for f in result["files"] if f["held_out"] == held] for held in (False, True))
+    best, *others = result["ranking"]
+    if others:
+        print()
+        print_table(
+            ("model", "error", "parameters", "score", ""),
+            [
+                (
+                    row["profile"],
+                    error_text(row["error"], fitted),
+                    str(len(row["values"])),
+                    "" if row["score"] is None else f"{row['score']:.1f}",
+                    "short search" * row["screened"],
+                )
+                for row in result["ranking"]
+            ],
         )
+    print(f"\nRun freely, {best['profile']} {how_close(fitted)}.")
+    for file in held_out:
+        print(f"Held out, {file['name']}: it {how_close([file], 'predicts')} ({file['verdict']}).")
     rows = []
     for name, found in result["parameters"].items():
         value, low, high = (

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from devsim.fitting.objectives.objective import Objective
+from devsim.fitting.objectives.objective import Objective, Series
 from devsim.fitting.objectives.response import Response
 from devsim.fitting.verdict import Verdict
 
@@ -15,19 +15,9 @@ from devsim.fitting.verdict import Verdict
 def file_summary(verdict: Verdict, held_out: bool, fitted: Sequence[Objective]) -> dict[str, Any]:
     objective, data = verdict.objective, verdict.objective.data
     series = [
-        {
-            "name": s.name,
-            "unit": s.unit,
-            "error": judged.error,
-            "structure": judged.structure,
-            "noise": judged.noise,
-        }
-        | {
-            "x": [s.x.name, s.x.unit],
-            "along": [(s.along or s.x).name, (s.along or s.x).unit],
-            "relative": s.relative,
-        }
-        for judged, s in ((judged, judged.series) for judged in verdict.series)
+        _described(judged.series)
+        | {"error": judged.error, "structure": judged.structure, "noise": judged.noise}
+        for judged in verdict.series
     ]
     figures = objective.figures | _while_driven(verdict, fitted)
     return {
@@ -46,6 +36,18 @@ def file_summary(verdict: Verdict, held_out: bool, fitted: Sequence[Objective]) 
         "figures": {name: float(value) for name, (value, _) in figures.items()},
         "units": {name: unit for name, (_, unit) in figures.items()},
         "series": series,
+        "drawn": [_described(each) for each in verdict.free_run.series],
+    }
+
+
+def _described(series: Series) -> dict[str, Any]:
+    along = series.along or series.x
+    return {
+        "name": series.name,
+        "unit": series.unit,
+        "x": [series.x.name, series.x.unit],
+        "along": [along.name, along.unit],
+        "relative": series.relative,
     }
 
 

@@ -19,7 +19,7 @@ from devsim.config.units import format_quantity
 from devsim.errors import DevsimError
 from devsim.files import write_text
 from devsim.physics.profile import Profile, load_profile
-from devsim.report import iv_figure, style, training_figures
+from devsim.report import fit_words, iv_figure, style, training_figures
 from devsim.report.equations import equation_lines
 from devsim.report.variation_figures import shown, variation_figures
 from devsim.report.waveforms import drawn_columns, spike_raster, waveforms
@@ -110,7 +110,11 @@ def _sweep(folder: RunFolder, record: dict[str, Any], profile: Profile) -> _Cont
 def _fit(folder: RunFolder, record: dict[str, Any], profile: Profile) -> _Content:
     from devsim.report.fit_figures import fit_figures
 
-    return fit_figures(folder.read_table("overlay.csv"), record["results"]["files"]), {}
+    results = record["results"]
+    ranking = [row["profile"] for row in results.get("ranking", ())]
+    rivals = folder.read_table("rivals.csv") if ranking[1:] else None
+    figures = fit_figures(folder.read_table("overlay.csv"), results["files"], ranking, rivals)
+    return figures, {"words": fit_words}
 
 
 def _variations(folder: RunFolder, record: dict[str, Any], profile: Profile) -> _Content:

@@ -116,6 +116,31 @@ def test_resistance_against_temperature(rng):
         devsim.fit("vo2_thermal", pd.DataFrame({"Temperature": kelvin, "R": ohms}))
 
 
+@pytest.mark.parametrize("clamp", [0, 305])
+def test_a_default_clamp_is_lifted_only_where_the_data_has_none(rng, clamp):
+    kelvin = np.concatenate([up := np.linspace(285, 369, 80), up[::-1]])
+    film = np.maximum(kelvin, clamp)
+    ohms = 7 * np.exp(3544 / film) * (1 + np.tanh(0.33 * (np.repeat([3, -3], 80) + 338 - film))) / 2 + 60
+    fit = devsim.fit(
+        "vo2_thermal", pd.DataFrame({"T (K)": kelvin, "R (ohm)": ohms * rng.normal(1, 0.005, 160)})
+    )
+    assert fit["E_a"].value == pytest.approx(3544, rel=0.01) and fit.error < 0.007
+    assert fit.profile.parameters["T_low"] == (clamp or 285)
+    assert ("T_low is moved" in " ".join(fit.warnings)) == (not clamp)
+
+
+def test_a_synapse_takes_currents_read_at_one_voltage_and_no_loop(rng):
+    with pytest.raises(devsim.DevsimError, match="the voltage varies, from 0 to 3 V"):
+        devsim.fit("reram_synapse", iv_loop(DEVICE, rng))
+    rise = 1 - np.exp(-np.arange(60) / 20)
+    current = 1e-6 * (1 + np.concatenate([rise, rise[-1] - rise]))
+    for voltage in (np.full(120, 0.1), np.repeat([2.0, -1.5], 60)):
+        fit = devsim.fit("reram_synapse", pd.DataFrame({"V (V)": voltage, "I (A)": current}))
+        assert fit.files[0]["kind"] == "pulses" and fit.error < 0.02
+    with pytest.raises(devsim.DevsimError, match="the voltage varies"):
+        devsim.fit("reram_synapse", pd.DataFrame({"V (V)": np.repeat([6.0, 0.5], 60), "I (A)": current}))
+
+
 @pytest.mark.parametrize("layout", ["two columns", "one column", "resistance", "normalised"])
 def test_pulse_curves(rng, layout):
     def branch(a):

@@ -26,6 +26,8 @@ def _columns(data: Measurement) -> list[Column]:
     known = next(
         (found for role in ("conductance", "resistance", "current") if (found := data.table.having(role))), []
     )
+    if not named and not any(column.basis.startswith("as asked") for column in known):
+        _refuse_varying_voltage(data)
     columns = (
         named or known or [c for c in data.table.columns if not c.role and not (np.diff(c.values) == 1).all()]
     )
@@ -35,6 +37,22 @@ def _columns(data: Measurement) -> list[Column]:
             "or conductance=NAME for one that holds both."
         )
     return columns
+
+
+def _refuse_varying_voltage(data: Measurement) -> None:
+    """A current follows the conductance only if it is read at one voltage; the column may hold the writing one."""
+    if not data.has("voltage", "current"):
+        return
+    voltage, current = (data.table.having(role)[0].values for role in ("voltage", "current"))
+    voltage, current = voltage[np.isfinite(voltage)], current[np.isfinite(current)]
+    sides = [side for side in (voltage[voltage > 0], voltage[voltage <= 0]) if len(side)]
+    steady = all(np.ptp(side) <= 0.05 * np.abs(side).max() for side in sides)
+    if not steady or (len(sides) == 2 and not ((current > 0).all() or (current < 0).all())):
+        raise DevsimError(
+            f"the voltage varies, from {voltage.min():.3g} to {voltage.max():.3g} V, so this is an I-V curve or a "
+            "trace, and a synapse is fitted to its conductance after each of many like pulses. Write 'fit auto' for a "
+            "device, or --columns potentiation=NAME if the column does hold such readings."
+        )
 
 
 def _kink(values: np.ndarray) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
+from scipy.stats import linregress
 
 from devsim.compiler.adjoint import derivative
 from devsim.compiler.roots import explicit, symbols_behind
@@ -91,6 +92,26 @@ class Thermal(Objective):
         self.sampler = Sampler(
             driven, driven.outputs, waveform(times, smoothed(self.temperature, 2000)), times
         )
+        self._lift_clamps(values)
+
+    def _lift_clamps(self, values: Values) -> None:
+        """Move a default temperature past which the model's resistance stands still, if the measured one does not."""
+        temperature, specs = self.temperature, self.model.parameters
+        low, high = float(np.floor(temperature.min())), float(np.ceil(temperature.max()))
+        for name in sorted(self.parameters()):
+            limit = values[name]
+            if specs[name].unit != "K" or limit != specs[name].default or not low < limit < high:
+                continue
+            levels = np.log(self._resistance(values))
+            for end, rows in ((low, temperature < limit - 0.5), (high, temperature > limit + 0.5)):
+                if len(np.unique(temperature[rows])) > 2 and np.ptp(levels[rows]) < 0.005:
+                    trend = linregress(temperature[rows], np.log(self.resistance[rows]))
+                    if abs(trend.slope) > 3 * trend.stderr + 0.01 / abs(end - limit):
+                        self.counted[name] = end
+                        self.data.warnings.append(
+                            f"The model's resistance stops changing at the default {name} of {limit:g} K, and the "
+                            f"measured one does not. So {name} is moved to {end:g} K, unless you set it."
+                        )
 
     def parameters(self) -> set[str]:
         """The time constants play no part at this pace."""
