@@ -13,6 +13,7 @@ from devsim.fitting.bench import as_oscillator, lacking
 from devsim.fitting.bias_point import load_of, propose_bias, width
 from devsim.fitting.file_summary import file_summary
 from devsim.fitting.fitted_profile import consistent, fitted_profile
+from devsim.fitting.instrument_check import fix_channels, offset_warnings
 from devsim.fitting.objectives.objective import widening
 from devsim.fitting.parameter_space import ParameterSpace
 from devsim.fitting.problem import FitProblem, read_problem
@@ -56,6 +57,7 @@ def conclude(problem: FitProblem, optimum: Optimum) -> Fit:
     space = optimum.space
     spread, least_errors = _between_cycles(problem, space, required)
     found = assess(objectives, space, least_errors)
+    fix_channels(objectives, problem.held_out, space.start)
 
     verdicts = [judge(each, space.start) for each in (*objectives, *problem.held_out)]
     causes = [f"{v.objective.data.name}: {cause}" for v in verdicts[: len(objectives)] for cause in v.causes]
@@ -72,7 +74,7 @@ def conclude(problem: FitProblem, optimum: Optimum) -> Fit:
         for each in (*objectives, *problem.held_out)
         for text in each.data.warnings
     ]
-    warnings += found.warnings
+    warnings += found.warnings + offset_warnings(objectives, space, list(found.correlations))
     warnings += [
         f"{v.objective.data.name} is predicted poorly. {v.causes[0]}"
         for v in verdicts[len(objectives) :]

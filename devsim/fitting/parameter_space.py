@@ -68,6 +68,10 @@ class ParameterSpace:
             return 1 + np.clip(np.log(np.maximum(limits, 1e-300) / self.start[name]), -_WIDEST, _WIDEST)
         return 1 + (limits - self.start[name]) / self.scale(name)
 
+    def bounds(self) -> np.ndarray:
+        """Return the lowest point and the highest."""
+        return np.sort([self._range(name) for name in self.limits]).T
+
     def jacobian(self, residuals: Residuals, point: np.ndarray, central: bool = False) -> np.ndarray:
         step, here, columns = 5e-4 if central else 2e-5, residuals(self.values(point)), []
         for move in np.eye(len(point)) * step:
@@ -86,7 +90,7 @@ class ParameterSpace:
         pull = tether * np.array(
             [30.0 if self.model.parameters[name].role == LOAD else 1.0 for name in self.limits]
         )
-        bounds = np.sort([self._range(name) for name in self.limits]).T
+        bounds = self.bounds()
         first = np.clip(1.0, *bounds)
 
         def objective(point: np.ndarray) -> np.ndarray:

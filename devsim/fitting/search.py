@@ -10,7 +10,9 @@ from scipy.stats import qmc
 
 from devsim.errors import DevsimError
 from devsim.fitting.features.signal import correlation_length, persistence
+from devsim.fitting.objectives.cycles import Cycles
 from devsim.fitting.objectives.objective import Feature, Objective, Series, Values, widening
+from devsim.fitting.oscillating_start import oscillating_start
 from devsim.fitting.parameter_space import ParameterSpace
 from devsim.fitting.requirements import Requirements
 
@@ -91,6 +93,9 @@ def _starting_values(
     for each in objectives:
         guess = each.first_guess({**space.start, **each.data.bench})
         space = space.at(space.start | {name: value for name, value in guess.items() if name in space.limits})
+
+    if any(isinstance(each, Cycles) for each in objectives):
+        return oscillating_start(objectives, space, required, max_steps)
 
     def rough(values: Values) -> np.ndarray:
         parts = [each.rough({**values, **each.data.bench}) for each in objectives]

@@ -36,13 +36,17 @@ class Verdict:
 
 def judge(objective: Objective, values: Values) -> Verdict:
     series, features = compare(objective, values)
-    causes, judged = list(objective.causes), []
+    free_run = objective.free_run({**values, **objective.data.bench})
+    causes, judged = [*objective.causes, *free_run.causes], []
     for found in series:
         result, cause = _judge_series(found)
         judged.append(result)
         causes += [f"{cause} {objective.misfit_advice(found)}".strip()] if cause else []
     for mark in features:
-        if not abs(mark.model - mark.measured) <= 4 * mark.sigma + _NEGLIGIBLE * abs(mark.measured):
+        said = free_run.causes and mark.name in ("period", "frequency", "amplitude")
+        if not said and not abs(mark.model - mark.measured) <= 4 * mark.sigma + _NEGLIGIBLE * abs(
+            mark.measured
+        ):
             model, measured = (format_quantity(value, mark.unit) for value in (mark.model, mark.measured))
             causes.append(f"The model's {mark.name} is {model}, against {measured} measured.")
     if objective.figures.get("threshold_jitter", (0, ""))[0] > 0.12:

@@ -18,9 +18,9 @@ def noise_of(values: np.ndarray) -> float:
     )
 
 
-def smoothed(values: np.ndarray, quiet: float = 40) -> np.ndarray:
+def smoothed(values: np.ndarray, quiet: float = 40, widest: float = np.inf) -> np.ndarray:
     """Average over as few samples as bring the noise down to the range over `quiet`."""
-    width = min((quiet * noise_of(values) / (np.ptp(values) or 1)) ** 2, len(values) / 20)
+    width = min((quiet * noise_of(values) / (np.ptp(values) or 1)) ** 2, len(values) / 20, widest)
     return ndimage.uniform_filter1d(values, 2 * int(width / 2) + 1, mode="nearest")
 
 
@@ -53,9 +53,34 @@ def prominent_peaks(values: np.ndarray, share: float) -> np.ndarray:
     return peaks[found["prominences"] >= share * found["prominences"].max(initial=0)]
 
 
+def strongest_period(values: np.ndarray) -> float:
+    """Return the length, in samples, of the strongest line in the spectrum."""
+    size = fft.next_fast_len(len(values), real=True)
+    return size / max(int(np.abs(fft.rfft(values - values.mean(), size)).argmax()), 1)
+
+
+def without_glitches(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the values with their few lone, wild samples replaced by a neighbour's, and which those are.
+
+    Narrow spikes that come in every cycle are signal, and stay.
+    """
+    calm = ndimage.median_filter(values, 5, mode="mirror")
+    noise, span = noise_of(values), np.ptp(calm)
+    wild = np.abs(values - calm) > max(10 * noise, 0.25 * span)
+    # The sample before a jump, or the top of a narrow peak, continues the course on one of its sides.
+    onward = np.abs(np.convolve(values, [1, -2, 1], "full"))
+    continues = np.minimum(onward[:-2], onward[2:]) < 0.5 * np.abs(values - calm)
+    wild &= ~continues
+    if wild.any() and len(values) >= 50 and span > 10 * noise:
+        swings = len(prominent_peaks(smoothed(calm), 0.5))
+        if wild.sum() <= max(2, min(swings / 4, 0.002 * len(values))):
+            return np.where(wild, calm, values), wild
+    return values, np.zeros(len(values), bool)
+
+
 def cycle_crossings(time: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, float, float]:
     """Return the times at which whole swings pass their middle, up and down in turn, and their usual ends."""
-    smooth = smoothed(values)
+    smooth = smoothed(values, widest=strongest_period(values) / 3)
     peaks = prominent_peaks(smooth, 0.5)
     if len(peaks) < 3:
         return np.empty(0), 0.0, 0.0

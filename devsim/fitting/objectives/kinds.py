@@ -10,22 +10,18 @@ from devsim.analysis.relaxation import oscillator_of
 from devsim.errors import DevsimError, quote
 from devsim.fitting.bench import as_oscillator, on_its_source
 from devsim.fitting.features.loops import is_sweep
-from devsim.fitting.features.signal import noise_of
-from devsim.fitting.features.trace import find_trace, refuse_noise
 from devsim.fitting.measurement import Measurement
-from devsim.fitting.objectives.cycles import Cycles
 from devsim.fitting.objectives.frequency import Frequencies
 from devsim.fitting.objectives.iv import CurrentVoltage, read_loops
-from devsim.fitting.objectives.objective import Objective
-from devsim.fitting.objectives.oscillation import Oscillation
+from devsim.fitting.objectives.objective import Objective, Values
 from devsim.fitting.objectives.pulses import Pulses
-from devsim.fitting.objectives.response import UNITS, Response, bearing_on, observable, probes
+from devsim.fitting.objectives.response import UNITS, bearing_on, observable, probes
 from devsim.fitting.objectives.thermal import Thermal
+from devsim.fitting.objectives.traces import trace_objective
 from devsim.physics.expression import Node
 from devsim.physics.model import Model
 from devsim.physics.profile import Profile
 from devsim.physics.synapse import is_synapse
-from devsim.solver.drive import Drive, constant, read_drive, waveform
 
 KINDS = ("iv", "oscillation", "response", "frequency", "temperature", "pulses")
 
@@ -42,7 +38,7 @@ def objective_of(profile: Profile, data: Measurement, kind: str | None) -> Objec
     if kind == "frequency":
         return Frequencies(model, data, "drive" if data.has("drive") else _input_role(model))
     if kind != "iv":
-        return _in_time(model, data, kind)
+        return _in_time(model, values, data, kind)
     if not oscillator or not oscillator.current_of:
         raise DevsimError(
             f"an I-V loop needs a switch with one voltage and a 'current' output, which model {model.name!r} is not. "
@@ -109,7 +105,7 @@ def _find_probes(model: Model, data: Measurement) -> dict[str, Node]:
     return outputs
 
 
-def _in_time(model: Model, data: Measurement, kind: str) -> Objective:
+def _in_time(model: Model, values: Values, data: Measurement, kind: str) -> Objective:
     _name_bare_columns(model, data)
     data.column("time")
     outputs, role = _find_probes(model, data), _input_role(model)
@@ -130,45 +126,6 @@ def _in_time(model: Model, data: Measurement, kind: str) -> Objective:
     if not roles:
         data.column(next(iter(outputs)))
     time, *columns = data.in_time(*roles.values(), *["drive"] * data.has("drive"))
-    rows = data.instrument.rows_in_window(time)
-    time, columns = time[rows], [column[rows] for column in columns]
+    recorded = columns[-1] if data.has("drive") else None
     signals = dict(zip(roles, columns, strict=False))
-    if data.has("drive"):
-        time, drive = time - time[0], waveform(time, columns[-1])
-        steady = np.std(columns[-1]) <= max(3 * noise_of(columns[-1]), 0.01 * abs(np.mean(columns[-1])))
-        level = float(np.mean(columns[-1])) if steady else None
-    else:
-        drive = (
-            read_drive(data.drive, model.input_unit, np.ptp(time) + abs(time[0]))
-            if needs_drive
-            else constant(0.0)
-        )
-        level = drive.at(0) if drive.is_constant else None
-    if across_load:
-        signals["voltage"] = (drive.at(np.maximum(time, 0)) if level is None else level) - signals["voltage"]
-    refuse_noise(*next(iter(signals.items())))
-
-    runs_freely = (level or not model.needs_drive) and not model.is_clocked
-    if runs_freely and kind != "response" and (trace := find_trace(data, level or 0.0, time, signals)):
-        oscillator = oscillator_of(model)
-        if oscillator and "voltage" in signals and signals.keys() <= UNITS.keys():
-            return Oscillation(oscillator, trace)
-        if model.events or len(model.derivatives) > 1 or model.device:
-            return Cycles(model, trace)
-    if kind == "oscillation":
-        raise DevsimError(
-            "got fewer than three cycles, or a drive that is not constant. Record a longer trace."
-        )
-    return Response(model, data, *_from_rest(drive, time), signals)
-
-
-def _from_rest(drive: Drive, time: np.ndarray) -> tuple[Drive, np.ndarray]:
-    """A stated drive comes on at the file's time 0. Samples from before the trigger see none."""
-    if time[0] >= 0:
-        return drive, time
-    if drive.sine[0]:
-        raise DevsimError(
-            "a sine starts at time 0, but the file starts before it. Record the drive, or cut those rows."
-        )
-    before = [0.0, drive.segments[0, 1] if drive.steady_from(np.inf) else 0.0, 0.0]
-    return Drive(np.vstack([before, drive.segments - [time[0], 0, 0]])), time - time[0]
+    return trace_objective(model, values, data, kind, time, signals, recorded, needs_drive, across_load)

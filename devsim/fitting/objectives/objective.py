@@ -83,6 +83,7 @@ class FreeRun:
     error: float  # the rms of ln(model / measured) for a curve; a share for a trace
     measured: dict[str, float | None] = field(default_factory=dict)  # such as the threshold, in SI
     predicted: dict[str, float | None] = field(default_factory=dict)
+    causes: list[str] = field(default_factory=list)  # where it misses by more than the data's own scatter
 
     @classmethod
     def of(cls, series: list[Series]) -> FreeRun:

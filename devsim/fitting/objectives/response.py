@@ -10,6 +10,7 @@ import numpy as np
 from devsim.compiler.roots import explicit, symbols_behind, with_guesses
 from devsim.errors import DevsimError
 from devsim.fitting.measurement import Measurement
+from devsim.fitting.objectives.channel import Channel, low_passed
 from devsim.fitting.objectives.objective import Axis, Feature, Objective, Series, Values
 from devsim.physics.expression import Node, evaluator, symbol
 from devsim.physics.model import Model
@@ -17,6 +18,7 @@ from devsim.solver.drive import Drive
 from devsim.solver.solve import solver_of
 
 UNITS = {"voltage": "V", "current": "A"}
+TRIAL_OFFSET = "trial offset"  # among the values, where no parameter can be so named: what if there were one?
 _MAX_SAMPLES = 20_000
 _TOLERANCE = 1e-9
 
@@ -78,14 +80,31 @@ class Sampler:
         }
 
 
-class Response(Objective):
+class Recorded(Objective):
+    """A trace, whose first signal came through an instrument's channel."""
+
+    channel: Channel
+
+    def channel_at(self, values: Values) -> tuple[float, float]:
+        """Return the channel's time constant and offset: as stated, or as suits these values best."""
+        return self.channel.lag, self.channel.offset
+
+
+class Response(Recorded):
     kind = "response"
     advice = "Measure another quantity too, or under a drive that works the device harder or for longer."
 
     def __init__(
-        self, model: Model, data: Measurement, drive: Drive, time: np.ndarray, signals: dict[str, np.ndarray]
+        self,
+        model: Model,
+        data: Measurement,
+        drive: Drive,
+        time: np.ndarray,
+        signals: dict[str, np.ndarray],
+        sound: dict[str, np.ndarray],
+        sign: int = 1,
     ) -> None:
-        """`time` starts at 0 or later, as the drive does."""
+        """`time` starts at 0 or later, as the drive does. `sound` are the samples that are no glitches."""
         super().__init__(model, data)
         if (stride := -(-len(time) // _MAX_SAMPLES)) > 1:
             data.warnings.append(f"The capture is long: one sample in {stride} is used.")
@@ -97,17 +116,41 @@ class Response(Objective):
                 drive, segments=np.column_stack([starts, drive.at(starts), slopes]), sine=(0.0, 0.0)
             )
         self.valid = {
-            name: data.unclipped(name, values) if _is_noisy(values) else np.ones(len(values), bool)
+            name: sound[name][::stride] & (data.unclipped(name, values) if _is_noisy(values) else True)
             for name, values in self.signals.items()
         }
         self.outputs = {name: (observable(model) | probes(model))[name] for name in signals}
-        self.sampler, self.drive = Sampler(model, self.outputs, drive, self.time), drive.at(self.time)
+        self.main = next(iter(signals))
+        self.channel = Channel(data.instrument, unit_of(self.main), np.ptp(self.time) / 4, sign)
+        # A filter needs the signal between the samples too, and from before the first.
+        self._even = np.linspace(0, self.time[-1], min(4 * len(self.time) + 1000, _MAX_SAMPLES))
+        times = np.union1d(self._even, self.time) if self.channel.is_band_limited else self.time
+        self.sampler, self.drive = Sampler(model, self.outputs, drive, times), drive.at(self.time)
+
+    def _seen(self, values: Values) -> tuple[dict[str, np.ndarray], float, float]:
+        """Return the model as the instrument would record it, and the channel's time constant and offset."""
+        model, rows, lag = self.sampler(values), self.valid[self.main], 0.0
+        measured = self.signals[self.main][rows]
+        if self.channel.is_band_limited:
+            even = np.interp(self._even, self.sampler.times, model[self.main])
+
+            def through(lag: float) -> np.ndarray:
+                return np.interp(self.time, self._even, low_passed(even, self._even[1], lag))
+
+            lag = self.channel.best_lag(lambda lag: through(lag)[rows], measured)
+            model = {name: np.interp(self.time, self.sampler.times, each) for name, each in model.items()}
+            model[self.main] = through(lag)
+        offset = self.channel.best_offset(model[self.main][rows], measured)
+        return model | {self.main: model[self.main] + offset}, lag, offset
+
+    def channel_at(self, values: Values) -> tuple[float, float]:
+        return self._seen(values)[1:]
 
     def parameters(self) -> set[str]:
         return bearing_on(self.model, *self.outputs.values()) - {self.model.input}
 
     def compare(self, values: Values) -> tuple[list[Series], list[Feature]]:
-        time, model = Axis("time", "s", self.time), self.sampler(values)
+        time, model = Axis("time", "s", self.time), self._seen(values)[0]
         return [
             Series(n, unit_of(n), time, found, model[n], self.valid[n]) for n, found in self.signals.items()
         ], []

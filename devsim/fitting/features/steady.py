@@ -1,0 +1,73 @@
+"""The frequency, amplitude and mean of a recorded oscillation, and each sample's place in its cycle."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import ndimage, special
+
+from devsim.fitting.features.signal import noise_of
+
+_WIDEST = 0.15  # of a cycle, that the folded samples are averaged over
+
+
+class SteadyCycles:
+    """All of it follows from the data alone. Cycles at the start that are unlike the later ones are left out."""
+
+    def __init__(
+        self, time: np.ndarray, values: np.ndarray, valid: np.ndarray, crossings: np.ndarray
+    ) -> None:
+        """`crossings` are the times at which the swings pass their middle, up and down in turn."""
+        # Cycles are cut on the steeper edge, whose time noise moves least.
+        steepness = np.abs(np.interp(crossings, time[1:], np.diff(values)))
+        self.falling = bool(steepness[1::2].mean() > steepness[::2].mean())
+        cuts = crossings[self.falling :: 2]
+        self.cuts = cuts = cuts[_first_steady(time, values, cuts) :]
+        self.periods, self.inside = np.diff(cuts), (time >= cuts[0]) & (time < cuts[-1])
+        self.place = np.interp(time, cuts, np.arange(len(cuts))) % 1
+        self.period, self.mean = float(self.periods.mean()), float(values[self.inside].mean())
+        self.samples_in_a_cycle = self.inside.sum() / len(self.periods)
+
+        rows = self.inside & valid
+        cycle, noise = _averaged(values[rows][np.argsort(self.place[rows], kind="stable")])
+        self.low, self.high = float(cycle.min()), float(cycle.max())
+        self.amplitude = self.high - self.low
+        # Jitter adds up from cycle to cycle. What noise does to the time of a crossing does not.
+        count, scatter = len(self.periods), self.periods.var(ddof=1)
+        edge = np.abs(cycle[len(cycle) // 32] - cycle[-1 - len(cycle) // 32]) * 16 / self.period
+        blur = min(2 * (noise_of(values) / max(edge, self.amplitude / self.period)) ** 2, 0.9 * scatter)
+        few = special.stdtrit(max(count - 1, 1), 0.975) / 1.96
+        self.period_error = float(
+            np.hypot(few * np.sqrt((scatter - blur + blur / count) / count), 1e-4 * self.period)
+        )
+        # A glitch is one sample, while clipping takes the same part of every cycle.
+        self.is_clipped = bool((self.inside & ~valid).sum() > max(len(self.periods) / 2, 4))
+        # A sharp corner falls between two samples.
+        self.amplitude_error = float(
+            np.hypot(2 * noise, self.amplitude * (0.005 + 1 / self.samples_in_a_cycle / 4))
+        )
+
+
+def _first_steady(time: np.ndarray, values: np.ndarray, cuts: np.ndarray) -> int:
+    cycles = np.split(values, np.searchsorted(time, cuts))[1:-1]
+    if len(cycles) < 4 or not all(map(len, cycles)):
+        return 0
+    marks = np.array([(cycle.mean(), cycle.std()) for cycle in cycles])
+    later = marks[len(marks) // 2 :]
+    allowed = np.maximum(4 * later.std(0, ddof=1), 0.1 * later[:, 1].mean())
+    alike = (np.abs(marks - later.mean(0)) <= allowed).all(1)
+    return int(min(np.argmax(alike), len(marks) // 2, len(marks) - 3))
+
+
+def _averaged(folded: np.ndarray) -> tuple[np.ndarray, float]:
+    """Average over as many neighbours as best predict a sample that is left out. Also return the noise that stays."""
+    best: tuple[float, int, np.ndarray] = (np.inf, 1, folded)
+    for width in np.unique(np.geomspace(1, max(_WIDEST * len(folded) / 2, 1), 16).astype(int)) * 2 + 1:
+        mean = ndimage.uniform_filter1d(folded, width, mode="wrap")
+        # The worst few are spared, since at a jump no average predicts anything.
+        miss = (
+            float(np.mean(np.sort(np.abs(folded - mean))[: int(0.95 * len(folded)) + 1]))
+            * width
+            / (width - 1)
+        )
+        best = min(best, (miss, width, mean), key=lambda each: each[0])
+    return best[2], 1.4 * best[0] / np.sqrt(best[1])
