@@ -72,7 +72,10 @@ def offset_warnings(
     )
     if abs(best) > max(3 * error, 0.01):
         offset = format_quantity(best * size * channel.sign, channel.unit, 2)
-        return [f"The fit would be closer with an offset of about {offset} in the {traces[0].main}. {remedy}"]
+        return [
+            f"An offset in the {traces[0].main} cannot be ruled out: the fit would be closer with one of about "
+            f"{offset}, and the values would change. {remedy}"
+        ]
     if moved:
         offset = format_quantity(reach * size, channel.unit, 2)
         return [

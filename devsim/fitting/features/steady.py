@@ -28,12 +28,14 @@ class SteadyCycles:
         self.samples_in_a_cycle = self.inside.sum() / len(self.periods)
 
         rows = self.inside & valid
-        cycle, noise = _averaged(values[rows][np.argsort(self.place[rows], kind="stable")])
-        self.low, self.high = float(cycle.min()), float(cycle.max())
+        folded = values[rows][np.argsort(self.place[rows], kind="stable")]
+        (self.high, above), (depth, below) = _top(folded), _top(-folded)
+        self.low, noise = -depth, np.hypot(above, below)
         self.amplitude = self.high - self.low
         # Jitter adds up from cycle to cycle. What noise does to the time of a crossing does not.
         count, scatter = len(self.periods), self.periods.var(ddof=1)
-        edge = np.abs(cycle[len(cycle) // 32] - cycle[-1 - len(cycle) // 32]) * 16 / self.period
+        beside = len(folded) // 16 + 1
+        edge = np.abs(folded[:beside].mean() - folded[-beside:].mean()) * 16 / self.period
         blur = min(2 * (noise_of(values) / max(edge, self.amplitude / self.period)) ** 2, 0.9 * scatter)
         few = special.stdtrit(max(count - 1, 1), 0.975) / 1.96
         self.period_error = float(
@@ -43,7 +45,7 @@ class SteadyCycles:
         self.is_clipped = bool((self.inside & ~valid).sum() > max(len(self.periods) / 2, 4))
         # A sharp corner falls between two samples.
         self.amplitude_error = float(
-            np.hypot(2 * noise, self.amplitude * (0.005 + 1 / self.samples_in_a_cycle / 4))
+            np.hypot(noise, self.amplitude * (0.005 + 1 / self.samples_in_a_cycle / 4))
         )
 
 
@@ -58,16 +60,16 @@ def _first_steady(time: np.ndarray, values: np.ndarray, cuts: np.ndarray) -> int
     return int(min(np.argmax(alike), len(marks) // 2, len(marks) - 3))
 
 
-def _averaged(folded: np.ndarray) -> tuple[np.ndarray, float]:
-    """Average over as many neighbours as best predict a sample that is left out. Also return the noise that stays."""
-    best: tuple[float, int, np.ndarray] = (np.inf, 1, folded)
+def _top(folded: np.ndarray) -> tuple[float, float]:
+    """Return the height of the folded samples' top, and its noise.
+
+    They are averaged over as many neighbours as best predict, near the top, a sample that is left out.
+    """
+    reach = max(len(folded) // 25, 12)
+    top = ndimage.uniform_filter1d(folded, reach // 4 * 2 + 1, mode="wrap").argmax()
+    near, found = np.arange(top - reach, top + reach + 1) % len(folded), []
     for width in np.unique(np.geomspace(1, max(_WIDEST * len(folded) / 2, 1), 16).astype(int)) * 2 + 1:
-        mean = ndimage.uniform_filter1d(folded, width, mode="wrap")
-        # The worst few are spared, since at a jump no average predicts anything.
-        miss = (
-            float(np.mean(np.sort(np.abs(folded - mean))[: int(0.95 * len(folded)) + 1]))
-            * width
-            / (width - 1)
-        )
-        best = min(best, (miss, width, mean), key=lambda each: each[0])
-    return best[2], 1.4 * best[0] / np.sqrt(best[1])
+        mean = ndimage.uniform_filter1d(folded, width, mode="wrap")[near]
+        miss = np.sqrt(np.mean((folded[near] - mean) ** 2)) * width / (width - 1)
+        found.append((miss, mean.max(), miss / np.sqrt(width)))
+    return float(min(found)[1]), float(min(found)[2])

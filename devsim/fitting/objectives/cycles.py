@@ -96,7 +96,7 @@ class Cycles(SteadyOscillation):
         return np.nan_to_num(np.concatenate(parts), nan=5.0, posinf=5.0, neginf=-5.0)
 
     def settle(self, values: Values) -> None:
-        if abs(self.cycle(values).unsettled) > 0.05:
+        if abs(self.cycle(values).unsettled) > 0.02:
             self.periods = min(2 * self.periods, _MAX_PERIODS)
 
     def compare(self, values: Values) -> tuple[list[Series], list[Feature]]:

@@ -87,7 +87,7 @@ def limit_cycle(
             values,
             source,
             duration,
-            1e-9 if precise else 1e-6,
+            1e-8 if precise else 1e-6,
             _STEPS_IN_A_PERIOD * periods // (1 if precise else 4),
         )
     except DevsimError:

@@ -24,6 +24,9 @@ class Oscillation(SteadyOscillation):
         self.segments = found = Segments(
             trace.time, voltage, trace.valid["voltage"], trace.cycles, oscillator.discharges
         )
+        self._corners = np.array(
+            [found.high, found.low]
+        )  # as measured; a fitted offset puts the model's there
         self.figures["cycles"] = (len(found.anchors) // 2, "1")
         if oscillator.discharges and not found.resolved:
             self.data.warnings.append(
@@ -50,7 +53,7 @@ class Oscillation(SteadyOscillation):
 
     def _offset(self, values: Values) -> float:
         if "offset" in self.channel.fitted:
-            return float(np.mean([self.segments.high, self.segments.low] - self._ends(values)))
+            return float(np.mean(self._corners - self._ends(values)))
         return self.channel.offset + values.get(TRIAL_OFFSET, 0.0)
 
     def channel_at(self, values: Values) -> tuple[float, float]:
@@ -114,8 +117,10 @@ class Oscillation(SteadyOscillation):
         self._strays |= (
             abs(frequency.model - frequency.measured) > 0.03 * frequency.measured + 3 * frequency.sigma
         )
-        peaks = found.course(flows).corners[::2]
-        if np.isfinite(peaks).all():
+        corners = found.course(flows).corners
+        if np.isfinite(corners).all():
+            peaks = corners[::2]
+            self._corners = np.array([peaks.mean(), corners[1::2].mean()])
             self.figures["threshold_jitter"] = (float(peaks.std(ddof=1) / abs(peaks.mean())), "1")
 
     def compare(self, values: Values) -> tuple[list[Series], list[Feature]]:
@@ -148,9 +153,12 @@ class Oscillation(SteadyOscillation):
         floor = swing * (
             1e-6 if found.oscillator == 2 else max(found.interval, found.fall_time) / found.period
         )
+        ends = self._ends(values) + offset
+        if "offset" in self.channel.fitted:  # only their distance is left to tell anything
+            ends += np.mean([course.corners[phase::2].mean() for phase in (OFF, ON)] - ends)
         marks = [
-            Feature.of(name, "V", course.corners[phase::2], end + offset, floor)
-            for phase, name, end in zip((OFF, ON), ("peak", "trough"), self._ends(values), strict=True)
+            Feature.of(name, "V", course.corners[phase::2], end, floor)
+            for phase, name, end in zip((OFF, ON), ("peak", "trough"), ends, strict=True)
         ]
         marks += self._free_figures(values) if self._strays else []
         return series, marks + self._unseen_discharge(values)
