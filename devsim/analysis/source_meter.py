@@ -20,6 +20,7 @@ from devsim.physics.source_meter import (
     COMPLIANCE,
     CONDUCTANCE,
     ORIGIN,
+    REVERSE_COMPLIANCE,
     device_in,
     on_cable,
     on_meter,
@@ -57,11 +58,16 @@ class Readings:
 
 
 class SourceMeter:
-    """`model` is a profile's, and `source` is "voltage" or "current". `compliance` limits the other, in SI."""
+    """`model` is a profile's, and `source` is "voltage" or "current". `compliance` limits the other, in SI.
 
-    def __init__(self, model: Model, source: str, compliance: float | None = None) -> None:
+    `reverse` is its size at negative levels, if that differs.
+    """
+
+    def __init__(
+        self, model: Model, source: str, compliance: float | None = None, reverse: float | None = None
+    ) -> None:
         self._model, self.device, self.source = model, device_in(model), source
-        self.compliance = compliance
+        self.compliance, self._reverse = compliance, reverse or compliance
         wired = on_meter(self.device, source, compliance is not None)
         self.variables = (*wired.states, *wired.unknowns)
         self._solver = solver_of(wired)
@@ -129,12 +135,21 @@ class SourceMeter:
             return np.zeros(len(readings.source), bool)
         forced, free = (readings.voltage, readings.current)[:: 1 if self.source == "voltage" else -1]
         short = ~np.isclose(forced, readings.source, rtol=1e-9, atol=0)
-        return short & (readings.oscillating | (abs(free) >= (1 - 1e-6) * self.compliance))
+        return short & (readings.oscillating | (abs(free) >= (1 - 1e-6) * self._limit_at(readings.source)))
+
+    def _limit_at(self, levels: Any) -> Any:
+        return np.where(levels < 0, self._reverse or np.inf, self.compliance or np.inf)
 
     def _with_own(self, values: Mapping[str, float], levels: np.ndarray) -> dict[str, float]:
         limit, largest = self.compliance or 1.0, float(abs(levels).max()) or 1.0
         slope = limit / largest if self.source == "voltage" else largest / limit
-        return {**values, ORIGIN: 0.0, COMPLIANCE: limit, CONDUCTANCE: slope}
+        return {
+            **values,
+            ORIGIN: 0.0,
+            COMPLIANCE: limit,
+            REVERSE_COMPLIANCE: self._reverse or 1.0,
+            CONDUCTANCE: slope,
+        }
 
     def _rows(self, run: Solution, rows: np.ndarray, levels: np.ndarray) -> Readings:
         states = np.array([run.values[name][rows] for name in self.variables]).reshape(-1, len(rows)).T
@@ -172,7 +187,7 @@ class SourceMeter:
         late = slice(len(run.time) // 2 if spent else -800, None)
         voltage, current = (_mean(run.time[late], run.outputs[name][late]) for name in SOURCES)
         if np.isnan(current) and (self.source == "current" or self.compliance):
-            current = level if self.source == "current" else np.sign(level) * self.compliance
+            current = level if self.source == "current" else np.sign(level) * self._limit_at(level)
         states = np.array([[run.outcome.last[name][0] for name in self.variables]])
         source, voltages, currents = np.array([[level], [voltage], [current]])
         return Readings(source, voltages, currents, np.ones(1, bool), np.zeros(1), states)
@@ -184,7 +199,7 @@ class SourceMeter:
         if self.source != "voltage" or not self.device.unknowns:
             return None
         meter = SourceMeter(self._model, "current")
-        limit, outward = self.compliance or np.inf, not after or abs(level) > abs(after.source[-1])
+        limit, outward = self._limit_at(level), not after or abs(level) > abs(after.source[-1])
         current = after.current[-1] if after and after.source[-1] else np.sign(level) * 1e-12
         if after:
             known = {self.device.input: after.voltage[-1], **self._last_states(after)}

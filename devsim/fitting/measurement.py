@@ -77,8 +77,11 @@ class Measurement:
     def take(self, *roles: str) -> list[np.ndarray]:
         return self.rows_of(*map(self.column, roles))
 
-    def rows_of(self, *columns: Column, ragged: bool = False) -> list[np.ndarray]:
-        """Return the columns' whole rows, in SI. `ragged` ones may end before the table does."""
+    def rows_of(self, *columns: Column, ragged: bool = False, overflows: bool = False) -> list[np.ndarray]:
+        """Return the columns' whole rows, in SI. `ragged` ones may end before the table does.
+
+        With `overflows`, a cell that the instrument marked as beyond its range stays, as NaN.
+        """
         for column in columns:
             if column.unit and not column.unit.known:
                 raise DevsimError(
@@ -89,7 +92,8 @@ class Measurement:
         table = np.array([column.values for column in columns])
         if ragged:
             table = table[:, : np.flatnonzero(np.isfinite(table).any(0)).max(initial=0) + 1]
-        whole = np.isfinite(table).all(0)
+        marked = [overflows and self.table.has_overflows(column) for column in columns]
+        whole = np.isfinite(table[~np.array(marked)]).all(0)
         if not whole.all():
             where = listed(self.table.lines[: len(whole)][~whole], 20)
             if not self.drop_missing:

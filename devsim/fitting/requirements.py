@@ -36,8 +36,9 @@ class Requirements:
         )
 
     def margins(self, values: Values) -> np.ndarray:
-        """Return how far each holds, from -1 to 1."""
-        larger, smaller = np.reshape(self._sides(values), (-1, 2)).T
+        """Return how far each holds, from -1 to 1. Values that are arrays add an axis."""
+        sides = np.array(np.broadcast_arrays(*self._sides(values)))
+        larger, smaller = sides[::2], sides[1::2]
         return (larger - smaller) / np.maximum(np.abs(larger) + np.abs(smaller), 1e-300)
 
     def added_to(self, residuals: Residuals, stiffness: float) -> Residuals:

@@ -10,7 +10,9 @@ from scipy.stats import qmc
 
 from devsim.errors import DevsimError
 from devsim.fitting.features.signal import correlation_length, persistence
+from devsim.fitting.iv.starts import loop_start
 from devsim.fitting.objectives.cycles import Cycles
+from devsim.fitting.objectives.loop import SweptDevice
 from devsim.fitting.objectives.objective import Feature, Objective, Series, Values, widening
 from devsim.fitting.oscillating_start import oscillating_start
 from devsim.fitting.parameter_space import ParameterSpace
@@ -24,6 +26,15 @@ def compare(objective: Objective, values: Values) -> tuple[list[Series], list[Fe
     return objective.compare({**values, **objective.data.bench})
 
 
+def _knee(series: Series) -> float:
+    """Return four standard deviations, as the median shows them."""
+    return max(6 * float(np.median(np.abs(series.residuals()))), _LEAST_NOISE) if series.robust else np.inf
+
+
+def _robust(residuals: np.ndarray, knee: float) -> np.ndarray:
+    return residuals if np.isinf(knee) else residuals / np.sqrt((1 + np.hypot(1, residuals / knee)) / 2)
+
+
 class WeightedResiduals:
     """Residuals in units of their noise, which is estimated from how the model fits at `values`."""
 
@@ -31,10 +42,12 @@ class WeightedResiduals:
         self, objectives: Sequence[Objective], values: Values, leverage: np.ndarray | None = None
     ) -> None:
         self.objectives, self.sigmas, row = objectives, [], 0
+        self.knees: list[float] = []  # of each series: a residual beyond it counts less than by its square
         for each in objectives:
             series, features = compare(each, values)
             for found in series:
-                residuals = found.residuals()
+                self.knees.append(_knee(found))
+                residuals = _robust(found.residuals(), self.knees[-1])
                 spent = leverage[row : row + len(residuals)].sum() if leverage is not None else 0.0
                 length, row = correlation_length(residuals), row + len(residuals)
                 freedom = max(len(residuals) - spent, 0.5)
@@ -45,10 +58,10 @@ class WeightedResiduals:
 
     def __call__(self, values: Values) -> np.ndarray:
         parts: list[np.ndarray] = []
+        knees = iter(self.knees)
         for series, features in (compare(each, values) for each in self.objectives):
-            parts += [found.residuals() for found in series] + [
-                np.array([m.model - m.measured]) for m in features
-            ]
+            parts += [_robust(found.residuals(), next(knees)) for found in series]
+            parts += [np.array([mark.residual]) for mark in features]
         return np.concatenate([part / sigma for part, sigma in zip(parts, self.sigmas, strict=True)])
 
 
@@ -93,6 +106,10 @@ def _starting_values(
     for each in objectives:
         guess = each.first_guess({**space.start, **each.data.bench})
         space = space.at(space.start | {name: value for name, value in guess.items() if name in space.limits})
+    if loops := [each for each in objectives if isinstance(each, SweptDevice)]:
+        space = loop_start(loops, space, required, max_steps)
+        if len(loops) == len(objectives):
+            return space
 
     if any(isinstance(each, Cycles) for each in objectives):
         return oscillating_start(objectives, space, required, max_steps)

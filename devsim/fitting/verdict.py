@@ -51,9 +51,7 @@ def judge(objective: Objective, values: Values) -> Verdict:
             causes.append(f"The model's {mark.name} is {model}, against {measured} measured.")
     if objective.figures.get("threshold_jitter", (0, ""))[0] > 0.12:
         causes.append("The swings differ too much from one another for a steady oscillation.")
-    return Verdict(
-        objective, judged, features, causes, objective.free_run({**values, **objective.data.bench})
-    )
+    return Verdict(objective, judged, features, causes, free_run)
 
 
 def _judge_series(series: Series) -> tuple[Judged, str]:
@@ -75,7 +73,7 @@ def _judge_series(series: Series) -> tuple[Judged, str]:
             f"The {series.name} departs from the model systematically, by {judged.structure:.1%} of its range against "
             f"noise of {judged.noise:.1%}."
         )
-    variation = np.std(np.log(measured) if series.relative else measured) / series.span
+    variation = np.std(np.log(np.abs(measured)) if series.relative else measured) / series.span
     if not series.may_be_noise and error > 0.6 * variation:
         return judged, f"The model accounts for little of how the {series.name} varies."
     if not series.may_be_noise and len(errors) < _FEW and error > 0.08:

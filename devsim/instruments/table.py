@@ -68,6 +68,9 @@ class Table:
     current_limit: float | None = None
     notes: list[str] = field(default_factory=list)
 
+    def has_overflows(self, column: Column) -> bool:
+        return any(note.startswith(f"Column {column.position} has overflow marks") for note in self.notes)
+
     def having(self, role: str) -> list[Column]:
         return [column for column in self.columns if column.role == role]
 

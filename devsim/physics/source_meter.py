@@ -7,13 +7,14 @@ from dataclasses import replace
 
 from devsim.errors import DevsimError
 from devsim.physics.bench import SOURCES
-from devsim.physics.expression import ZERO, Node, apply, symbol, symbols_in, where
+from devsim.physics.expression import ZERO, Node, apply, symbol, symbols_in, total, where
 from devsim.physics.model import Model, Parameter, State, Terminals
 
 # No model can use these names. The source gives ORIGIN plus the input, so that a run can go on from any level.
 ORIGIN, COMPLIANCE, CONDUCTANCE, CAPACITANCE = "#origin", "#compliance", "#conductance", "#capacitance"
+REVERSE_COMPLIANCE = "#reverse_compliance"  # its size at negative levels
 _LEAK = 1e-30  # siemens: an open device is at 0 V without a current
-_INPUT, _CURRENT = "#input", "#current"
+_INPUT, _CURRENT, _OUTSIDE = "#input", "#current", "#outside"
 
 
 @functools.lru_cache(maxsize=64)
@@ -58,6 +59,24 @@ def device_in(model: Model) -> Model:
     )
 
 
+def behind_resistors(model: Model, names: tuple[str, ...]) -> Model:
+    """Return a device's model as if these resistors of its bench were part of the device."""
+    if not names:
+        return model
+    device = device_in(model)
+    assert device.terminals
+    dropped = total([symbol(name) for name in names]) * symbol(device.terminals.current)
+    longer = replace(
+        device,
+        input=_OUTSIDE,
+        parameters={**device.parameters, **{name: model.parameters[name] for name in names}},
+        unknowns={device.input: State("V", ZERO), **device.unknowns},
+        residuals=(symbol(device.input) + dropped - symbol(_OUTSIDE), *device.residuals),
+        written={**device.written, _OUTSIDE: names},
+    )
+    return replace(model, device=longer, written=longer.written)
+
+
 def on_meter(device: Model, source: str, limited: bool) -> Model:
     """Force the "voltage" or the "current". If `limited`, the other stays within the compliance."""
     assert device.terminals
@@ -67,15 +86,15 @@ def on_meter(device: Model, source: str, limited: bool) -> Model:
     if source == "voltage" and not limited:
         return replace(wired, quantities={device.input: level, **wired.quantities})
     # Each term is a current that rises with the voltage, so their median has one root. The conductance only scales.
-    slope, limit = symbol(CONDUCTANCE), symbol(COMPLIANCE)
+    slope, limit, reverse = symbol(CONDUCTANCE), symbol(COMPLIANCE), symbol(REVERSE_COMPLIANCE)
     residual: Node = through - level
     if limited and source == "voltage":
-        residual = apply("max", through - limit, apply("min", slope * (across - level), through + limit))
+        residual = apply("max", through - limit, apply("min", slope * (across - level), through + reverse))
     elif limited:
         # A gentle slope on the side that is driven leads Newton's method to the limit, even if the device is open.
         up, down = (where(apply("gt", each, 0), each / (4 * limit), slope) for each in (level, -level))
         residual += _LEAK * across
-        residual = apply("max", up * (across - limit), apply("min", residual, down * (across + limit)))
+        residual = apply("max", up * (across - limit), apply("min", residual, down * (across + reverse)))
     return replace(
         wired,
         unknowns={device.input: State("V", ZERO), **device.unknowns},
@@ -100,7 +119,7 @@ def on_cable(device: Model) -> Model:
 def _wired(device: Model, source: str, variant: str) -> Model:
     assert device.terminals
     unit, other = SOURCES[source], "A" if source == "voltage" else "V"
-    own = {ORIGIN: unit, COMPLIANCE: other, CONDUCTANCE: "S", CAPACITANCE: "F"}
+    own = {ORIGIN: unit, COMPLIANCE: other, REVERSE_COMPLIANCE: other, CONDUCTANCE: "S", CAPACITANCE: "F"}
     return replace(
         device,
         input=_INPUT,

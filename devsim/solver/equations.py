@@ -28,7 +28,7 @@ from devsim.solver.system import ENERGY, LEVEL, SLOPE, System
 _MAX_ENTRIES = (
     12  # for each state; a denser Jacobian would take longer to compile than to find by differences
 )
-_TRIGGERS = ("when", "crosses", "after")
+TRIGGERS = ("when", "crosses", "after")
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def equations_of(model: Model) -> Equations:
         functions["live_looks"] = live_looks
     weights = [weight.value for switch in switches for weight in (switch.above, switch.below)]
     places = [*layout, *memory, model.input, SLOPE, LEVEL, *weights]
-    functions, coefficients = _numbered(functions, places)
+    functions, coefficients = numbered(functions, places)
     names, units = list(model.events), [*(model.states[name].unit for name in order[:-1]), ENERGY]
     logged = [name for name in names if name in (SPIKE, *(member.spike for member in model.members.values()))]
     shape |= {
@@ -98,7 +98,7 @@ def equations_of(model: Model) -> Equations:
     tables |= {
         "kin": [units.index(unit) for unit in units],
         "logs": [*(logged.index(name) if name in logged else -1 for name in names), -1],
-        "triggers": [_TRIGGERS.index(event.trigger) for event in system.events],
+        "triggers": [TRIGGERS.index(event.trigger) for event in system.events],
         "sources": [names.index(event.source) if event.source else -1 for event in system.events],
         "target_starts": [0, *itertools.accumulate(map(len, actions))],
         "targets": [layout.index(name) for action in actions for name in action],
@@ -174,7 +174,7 @@ def _sensitivity(root: Node) -> Node:
     return sizes[root]
 
 
-def _numbered(
+def numbered(
     functions: dict[str, list[Node]], places: Sequence[str]
 ) -> tuple[dict[str, list[Node]], tuple[Node, ...]]:
     """Name each symbol by its place, with the coefficients, which are also returned, after all others."""

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.signal import find_peaks
 
+from devsim.fitting.features.sweeps import at_limit
+
 
 @dataclass(frozen=True)
 class Loop:
@@ -75,7 +77,7 @@ def _loop(voltage: np.ndarray, current: np.ndarray, stated_limit: float | None) 
         voltage=v,
         current=i,
         on=(index > up) & (index <= (down if releases else len(v))),
-        limited=_at_limit(i, stated_limit),
+        limited=at_limit(v, i, stated_limit)[1],
         last_off=last_off,
         # It switched somewhere in the following step.
         threshold=float(v[last_off] + step / 2),
@@ -83,13 +85,3 @@ def _loop(voltage: np.ndarray, current: np.ndarray, stated_limit: float | None) 
         step=step,
         negative=bool(voltage[apex] < 0),
     )
-
-
-def _at_limit(current: np.ndarray, stated_limit: float | None) -> np.ndarray:
-    share = current / current.max()
-    top, below = share > 0.97, (share > 0.88) & (share <= 0.97)
-    stated = bool(stated_limit and abs(current.max() / abs(stated_limit) - 1) < 0.01)
-    if not stated and top.sum() <= below.sum() + 3:
-        return np.zeros(len(share), bool)
-    level = np.median(share[top])
-    return share > level - max(0.002, 5 * np.median(np.abs(share[top] - level)))

@@ -1,4 +1,4 @@
-"""Current-voltage loops of a device that has phases."""
+"""Current-voltage loops of a two-state switch, by their branches and switching voltages."""
 
 from __future__ import annotations
 
@@ -10,22 +10,20 @@ from devsim.config.units import format_quantity
 from devsim.errors import DevsimError
 from devsim.fitting.features.loops import Loop, find_loops
 from devsim.fitting.features.signal import noise_of
+from devsim.fitting.features.sweeps import Sweep
+from devsim.fitting.iv.bench import LoopBench, cycle_figures
 from devsim.fitting.measurement import Measurement
-from devsim.fitting.objectives.objective import Axis, Feature, Objective, Series, Values
+from devsim.fitting.objectives.objective import Axis, Feature, FreeRun, Objective, Series, Values
 from devsim.physics.expression import symbols_in
 
 _LOW_BIAS, _NEAR_THRESHOLD = 0.12, 0.93  # of the threshold
 
 
-def read_loops(data: Measurement) -> list[Loop]:
-    """Several currents, each with its own voltage or all with one, are cycles side by side."""
-    voltages, currents = data.table.having("voltage"), data.table.having("current")
-    if not currents or len(voltages) not in (1, len(currents)):
-        voltages, currents = [data.column("voltage")], [data.column("current")]
+def read_loops(data: Measurement, sweeps: list[Sweep]) -> list[Loop]:
     found: list[Loop | None] = []
-    for voltage, current in zip(voltages * len(currents), currents, strict=False):
-        v, i = data.rows_of(voltage, current, ragged=len(currents) > 1)
-        found += find_loops(v, i, data.table.current_limit)
+    for sweep in sweeps:
+        whole = sweep.rows(np.isfinite(sweep.response))
+        found += find_loops(whole.voltage, whole.current, data.table.current_limit)
     if not (loops := [loop for loop in found if loop]):
         raise DevsimError(
             "the current never jumps, so no threshold is in this sweep. Sweep to a higher voltage."
@@ -36,11 +34,6 @@ def read_loops(data: Measurement) -> list[Loop]:
         )
     if any(loop.negative for loop in loops):
         data.warnings.append("Sweeps to negative voltages are turned over, as if the device were symmetric.")
-    if (limited := np.concatenate([loop.current[loop.limited] for loop in loops])).size:
-        data.warnings.append(
-            f"A compliance limit of {format_quantity(np.median(limited), 'A', 3)} holds {len(limited)} points, "
-            "which are left out."
-        )
     return loops
 
 
@@ -48,9 +41,16 @@ class CurrentVoltage(Objective):
     kind = "iv"
     advice = "Sweep up and down with a higher current limit; a capacitance needs an oscillation trace."
 
-    def __init__(self, oscillator: RelaxationOscillator, data: Measurement, loops: list[Loop]) -> None:
+    def __init__(
+        self,
+        oscillator: RelaxationOscillator,
+        data: Measurement,
+        loops: list[Loop],
+        swept: tuple[LoopBench, list[Sweep]] | None = None,
+    ) -> None:
+        """`swept` is for the free run. A model that has no I-V curve of its own has none."""
         super().__init__(oscillator.model, data)
-        self.oscillator, self.loops = oscillator, loops
+        self.oscillator, self.loops, self.swept = oscillator, loops, swept
 
         def joined(name: str) -> np.ndarray:
             return np.concatenate([getattr(loop, name) for loop in loops])
@@ -94,6 +94,14 @@ class CurrentVoltage(Objective):
 
     def cycles(self) -> list[Objective]:
         return [CurrentVoltage(self.oscillator, self.data, [loop]) for loop in self.loops]
+
+    def free_run(self, values: Values) -> FreeRun:
+        if not self.swept:
+            return super().free_run(values)
+        bench, sweeps = self.swept
+        run, errors = bench.free_run(values, sweeps)
+        self.figures |= cycle_figures(errors)
+        return run
 
     def compare(self, values: Values) -> tuple[list[Series], list[Feature]]:
         oscillator, known, series, marks = self.oscillator, {**values, self.model.input: 0.0}, [], []

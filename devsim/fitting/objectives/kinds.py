@@ -6,13 +6,16 @@ import re
 
 import numpy as np
 
-from devsim.analysis.relaxation import oscillator_of
+from devsim.analysis.relaxation import RelaxationOscillator, oscillator_of
 from devsim.errors import DevsimError, quote
 from devsim.fitting.bench import as_oscillator, on_its_source
 from devsim.fitting.features.loops import is_sweep
+from devsim.fitting.iv.bench import LoopBench
+from devsim.fitting.iv.reading import read_sweeps
 from devsim.fitting.measurement import Measurement
 from devsim.fitting.objectives.frequency import Frequencies
 from devsim.fitting.objectives.iv import CurrentVoltage, read_loops
+from devsim.fitting.objectives.loop import SweptDevice
 from devsim.fitting.objectives.objective import Objective, Values
 from devsim.fitting.objectives.pulses import Pulses
 from devsim.fitting.objectives.response import UNITS, bearing_on, observable, probes
@@ -21,6 +24,7 @@ from devsim.fitting.objectives.traces import trace_objective
 from devsim.physics.expression import Node
 from devsim.physics.model import Model
 from devsim.physics.profile import Profile
+from devsim.physics.source_meter import device_in
 from devsim.physics.synapse import is_synapse
 
 KINDS = ("iv", "oscillation", "response", "frequency", "temperature", "pulses")
@@ -30,7 +34,7 @@ def objective_of(profile: Profile, data: Measurement, kind: str | None) -> Objec
     model, values = on_its_source(profile, data).model, {**profile.parameters, **data.bench}
     oscillator = oscillator_of(as_oscillator(profile).model)
     _find_named_drive(model, data)
-    kind = kind or _kind_of(model, data, is_switch=oscillator is not None)
+    kind = kind or _kind_of(model, data, can_be_swept=oscillator is not None or _has_curve(model))
     if kind == "pulses":
         return Pulses(model, data)
     if kind == "temperature":
@@ -39,12 +43,29 @@ def objective_of(profile: Profile, data: Measurement, kind: str | None) -> Objec
         return Frequencies(model, data, "drive" if data.has("drive") else _input_role(model))
     if kind != "iv":
         return _in_time(model, values, data, kind)
-    if not oscillator or not oscillator.current_of:
-        raise DevsimError(
-            f"an I-V loop needs a switch with one voltage and a 'current' output, which model {model.name!r} is not. "
-            "Fit 'vo2_switch', or give the file a time column."
-        )
-    return CurrentVoltage(oscillator, data, read_loops(data))
+    return _of_loops(profile.model, data, values, oscillator)
+
+
+def _has_curve(model: Model) -> bool:
+    try:
+        device_in(model)
+    except DevsimError:
+        return False
+    return True
+
+
+def _of_loops(
+    model: Model, data: Measurement, values: Values, oscillator: RelaxationOscillator | None
+) -> Objective:
+    """A two-state switch is fitted by its branches, which is quicker, unless a load is in the loop."""
+    sweeps = read_sweeps(data)
+    is_switch = oscillator and oscillator.current_of
+    if oscillator and is_switch and not _has_curve(model):
+        return CurrentVoltage(oscillator, data, read_loops(data, sweeps))
+    bench = LoopBench(model, data, values)
+    if oscillator and is_switch and "R_s" not in bench.resistors:
+        return CurrentVoltage(oscillator, data, read_loops(data, sweeps), (bench, sweeps))
+    return SweptDevice(model, data, bench, sweeps)
 
 
 def _input_role(model: Model) -> str:
@@ -62,7 +83,7 @@ def _find_named_drive(model: Model, data: Measurement) -> None:
             )
 
 
-def _kind_of(model: Model, data: Measurement, is_switch: bool) -> str:
+def _kind_of(model: Model, data: Measurement, can_be_swept: bool) -> str:
     if is_synapse(model):
         return "pulses"
     if data.has("frequency"):
@@ -74,7 +95,7 @@ def _kind_of(model: Model, data: Measurement, is_switch: bool) -> str:
     undriven = data.drive.value is None and not data.has("drive")
     if data.has("voltage", "current") and undriven:
         voltage = data.table.having("voltage")[0].values
-        if not data.has("time") or (is_switch and is_sweep(voltage[np.isfinite(voltage)])):
+        if not data.has("time") or (can_be_swept and is_sweep(voltage[np.isfinite(voltage)])):
             return "iv"
     return ""
 

@@ -37,6 +37,7 @@ class Series:
     memory: int = 1  # points over which the device's own noise may persist
     relative: bool = False  # errors count as shares of the value
     may_be_noise: bool = False  # the signal may rightly lie below the noise
+    robust: bool = False  # a few points far off, as at a jump, count less than by their squares
 
     def errors(self) -> np.ndarray:
         return np.log(self.model / self.measured) if self.relative else self.model - self.measured
@@ -53,7 +54,7 @@ class Series:
         """The size of the signal, which errors are set against."""
         measured = self.measured[self.counted]
         if self.relative:
-            return max(float(np.ptp(np.log(measured))), 1.0)
+            return max(float(np.ptp(np.log(np.abs(measured)))), 1.0)
         return float(max(np.ptp(measured), 0.1 * np.abs(measured).max())) or 1.0
 
 
@@ -66,6 +67,12 @@ class Feature:
     measured: float
     model: float
     sigma: float  # standard error of `measured`
+    within: float = np.inf  # how far from it the truth can lie at most, as between two readings
+
+    @property
+    def residual(self) -> float:
+        miss = self.model - self.measured
+        return miss + 30 * np.sign(miss) * max(abs(miss) - self.within, 0)
 
     @classmethod
     def of(cls, name: str, unit: str, samples: np.ndarray, model: float, floor: float) -> Feature:

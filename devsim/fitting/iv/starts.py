@@ -1,0 +1,187 @@
+"""Values from which a fit to I-V loops can converge, found without a good guess.
+
+Many devices are drawn on the scales of the data. The best are improved while a load line through each reading holds
+them near the measured curve: there a jump, even a thermal runaway, is a smooth residual. The best of those then run
+free, and are compared by means over several steps, which change smoothly as a jump moves.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+from scipy.optimize import least_squares
+
+from devsim.fitting.features.sweeps import Sweep
+from devsim.fitting.iv.scales import Coordinates, is_timed
+from devsim.fitting.objectives.loop import SweptDevice
+from devsim.fitting.parameter_space import ParameterSpace
+from devsim.fitting.requirements import Requirements
+
+Residuals = Callable[[np.ndarray], np.ndarray]  # from [points, coordinates] to [points, residuals]
+_ROWS = 90  # of a sweep; twice that where it has two polarities
+_SWEEPS = 3  # of all files together
+_FAILED = 5.0  # the residual of a reading that a device does not get to
+_SOFT = 0.3  # a larger residual counts less than its square
+_STEP = 1e-3
+_FULL_EFFORT = 200  # steps of a fit
+_DRAWS, _STARTS = 400, 16  # in each round, at that effort
+
+
+class _Thinned:
+    """A sweep's first cycles, with fewer readings."""
+
+    def __init__(self, objective: SweptDevice, sweep: Sweep) -> None:
+        self.bench, self.own = objective.bench, objective.data.bench
+        sweep = sweep.rows(slice(sweep.cycles()[: 1 + self.bench.has_memory][-1].stop))
+        usable = np.flatnonzero(sweep.counted | sweep.limited)
+        turns = np.flatnonzero(np.diff(np.sign(np.diff(sweep.levels)))) + 1
+        sharp = [row + k for _, row in sweep.jumps(sweep.steadied) for k in (-1, 0, 1, 2)]
+        count = _ROWS * min(len(sweep.excursions()), 2)
+        even = np.linspace(0, len(sweep.levels) - 1, count).round().astype(int)
+        rows = np.union1d(even, np.intersect1d([*sharp, *turns[: 8 * (len(turns) <= 8)]], usable)).astype(int)
+        self.free_program, self.sweep = self.bench.program(sweep, rows), sweep.rows(rows)
+        sweep = self.sweep
+        self.seen = sweep.counted | sweep.limited
+        self.hidden = sweep.limited & (not sweep.falls_back)
+        self.ratio = np.log(np.abs(sweep.steadied / sweep.levels))
+        self.true_ratio = np.log(np.abs(sweep.steadied / sweep.forced))
+        loads = np.exp(
+            -np.interp(np.arange(len(rows)), np.flatnonzero(self.seen), self.true_ratio[self.seen])
+        )
+        self.held_program = replace(
+            self.free_program,
+            levels=np.where(self.hidden, 1, 2) * sweep.forced,
+            loads=np.where(self.hidden, 0.0, loads),
+        )
+
+    def held(self, values: dict[str, Any]) -> np.ndarray:
+        forced, response, _ = self.bench.step(values | self.own, self.sweep, self.held_program)
+        ratio = np.log(np.abs(response / np.where(self.hidden, self.sweep.forced, forced)))
+        return _softened((ratio - self.true_ratio)[:, self.seen])
+
+    def free(self, values: dict[str, Any]) -> np.ndarray:
+        forced, _, mean = self.bench.step(values | self.own, self.sweep, self.free_program)
+        levels, smooth = self.sweep.levels, self.seen[1:] & self.seen[:-1]
+        means = (mean[:, 1:] - (self.ratio[1:] + self.ratio[:-1]) / 2)[
+            :, smooth & (levels[1:] * levels[:-1] > 0)
+        ]
+        means = np.nan_to_num(means, nan=_FAILED)
+        parts = [ndimage.gaussian_filter1d(means, width, axis=1) for width in (1, 5)]
+        if self.sweep.falls_back:
+            parts.append(np.log(np.abs(forced / self.sweep.forced))[:, self.sweep.limited])
+        return _softened(np.hstack(parts))
+
+
+def _softened(residuals: np.ndarray) -> np.ndarray:
+    """Their squares add up to the mean of a loss that grows only in proportion for large ones."""
+    finite = np.clip(np.nan_to_num(residuals, nan=_FAILED), -50, 50)
+    return finite / np.sqrt((1 + np.hypot(1, finite / _SOFT)) / 2 * finite.shape[1])
+
+
+class _Search:
+    def __init__(
+        self, parts: list[_Thinned], coordinates: Coordinates, required: Requirements, steps: int
+    ) -> None:
+        self.parts, self.coordinates, self.required, self.steps = parts, coordinates, required, steps
+        self.held, self.free = self._residuals(_Thinned.held), self._residuals(_Thinned.free)
+
+    def _residuals(self, of: Callable[[_Thinned, dict[str, Any]], np.ndarray]) -> Residuals:
+        def residuals(points: np.ndarray) -> np.ndarray:
+            values = self.coordinates.values(points)
+            found = [of(part, values) / np.sqrt(len(self.parts)) for part in self.parts]
+            broken = np.minimum(self.required.margins(values) - 2 * self.required.gap, 0)
+            return np.hstack([*found, np.nan_to_num(broken.T) + np.zeros((len(points), 1))])
+
+        return residuals
+
+    def descend(self, residuals: Residuals, start: np.ndarray, steps: int) -> tuple[float, np.ndarray]:
+        low, high = self.coordinates.bounds
+        start = np.clip(start, low + 2 * _STEP, high - 2 * _STEP)
+
+        def jacobian(moved: np.ndarray) -> np.ndarray:
+            point = start + moved - 1
+            moves = np.where(point + _STEP < high, _STEP, -_STEP)
+            found = residuals(np.vstack([point, point + np.diag(moves)]))
+            slopes = (found[1:] - found[0]) / moves[:, None]
+            # The pull keeps a step short along what the data leaves open.
+            return np.vstack([slopes.T, 1e-4 * np.eye(len(point))])
+
+        result = least_squares(
+            lambda moved: np.append(residuals((start + moved - 1)[None])[0], 1e-4 * (moved - 1)),
+            np.ones(len(start)),
+            jacobian,
+            (low - start + 1, high - start + 1),
+            ftol=2e-3,
+            xtol=1e-5,
+            gtol=None,
+            max_nfev=min(steps, self.steps) + 1,
+        )
+        return float(np.linalg.norm(result.fun[: -len(start)])), start + result.x - 1
+
+    def round(self, points: np.ndarray, count: int, residuals: Residuals) -> list[tuple[float, np.ndarray]]:
+        """Improve the first point and the best of the others, and spend more on fewer."""
+        order = 1 + np.argsort(np.linalg.norm(residuals(points[1:]), axis=1))
+        found = [(0.0, point) for point in points[[0, *order[: count - 1]]]]
+        for steps, share, stage in ((10, 1, residuals), (40, 3, residuals), (25, 5, self.free)):
+            kept = found[: -(-count // share)]
+            found = sorted((self.descend(stage, point, steps) for _, point in kept), key=lambda each: each[0])
+        return found
+
+    def best(self, rounds: int, effort: float, slow: bool) -> tuple[float, np.ndarray]:
+        """It ends early once two rounds have come to the same values, or one has left no more than noise."""
+        rng, found = np.random.default_rng(0), []
+        count = max(round(_STARTS * effort), 2)
+        for turn in range(rounds):
+            points = self.coordinates.drawn(rng, max(round(_DRAWS * effort), 30), slow)
+            if not turn:
+                points[0] = self.coordinates.start
+            found.append(self.round(points, count, self.free if turn % 3 == 2 else self.held)[0])
+            found.sort(key=lambda each: each[0])
+            if found[0][0] < 0.003 or (turn and found[1][0] < 1.05 * found[0][0] < 0.1):
+                break
+        return found[0]
+
+    def restored(self, cost: float, point: np.ndarray) -> np.ndarray:
+        """Give each parameter that makes no difference the value that it started with."""
+        for place, start in enumerate(self.coordinates.start):
+            trial = np.where(np.arange(len(point)) == place, start, point)
+            if np.linalg.norm(self.free(trial[None])) < 1.002 * cost:
+                point = trial
+        return point
+
+
+def loop_start(
+    objectives: Sequence[SweptDevice], space: ParameterSpace, required: Requirements, max_steps: int
+) -> ParameterSpace:
+    """`max_steps` bounds each descent, and in proportion their number."""
+    names = [name for name in space.limits if any(name in each.parameters() for each in objectives)]
+    effort = min(max_steps / _FULL_EFFORT, 1.0)
+    rounds = int(np.clip(max_steps // 50, 1, 40))
+    each_file = max(_SWEEPS // len(objectives), 1) if len(objectives) > 1 else 1
+    parts = [_Thinned(each, sweep) for each in objectives for sweep in each.sweeps[:each_file]]
+    bench, sweep = objectives[0].bench, parts[0].sweep
+
+    def searched(
+        start: ParameterSpace, free: list[str], rounds: int, slow: bool
+    ) -> tuple[float, ParameterSpace]:
+        if not free:
+            return np.inf, start
+        coordinates = Coordinates(start, free, sweep, parts[0].free_program.seconds.sum())
+        search = _Search(parts, coordinates, required, max_steps)
+        cost, point = search.best(rounds, effort, slow)
+        values = coordinates.values(search.restored(cost, point)[None])
+        return cost, space.at({name: float(np.ravel(value)[0]) for name, value in values.items()})
+
+    if bench.has_memory:
+        return searched(space, names, rounds, slow=True)[1]
+    # A device that is quick to start with stays so, unless the loop plainly shows it lagging.
+    shaping = [name for name in names if name in bench.parameters(timed=False)]
+    cost, found = searched(space, shaping, rounds, slow=False)
+    if sweep.time is not None and cost > 0.003 and any(is_timed(space, name) for name in names):
+        slow_cost, slow = searched(found, names, 1, slow=True)
+        found = slow if slow_cost < 0.5 * cost else found
+    return found

@@ -1,0 +1,123 @@
+"""Current-voltage loops of any device, which is swept as the source meter swept it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from devsim.fitting.features.sweeps import Sweep
+from devsim.fitting.iv.bench import ASSUMED_STEP, LoopBench, cycle_figures, series_of
+from devsim.fitting.measurement import Measurement
+from devsim.fitting.objectives.objective import Feature, FreeRun, Objective, Series, Values
+from devsim.physics.bench import SOURCES
+from devsim.physics.model import Model
+
+_WINDOW = 3  # steps on each side of a measured jump, within which the model's is located
+_FEWEST_STEPS = 300  # for a device whose states move between readings
+
+
+class SweptDevice(Objective):
+    kind = "iv"
+    advice = "Sweep further, with a higher current limit, or at another speed; a quick device's time needs a trace."
+
+    def __init__(self, model: Model, data: Measurement, bench: LoopBench, sweeps: list[Sweep]) -> None:
+        super().__init__(model, data)
+        self.bench, self.sweeps = bench, sweeps
+        self._jumps = [sweep.jumps(sweep.steadied) for sweep in sweeps]
+        # Cycles of one program need one run.
+        self._runs = [next(k for k, other in enumerate(sweeps) if _alike(other, sweep)) for sweep in sweeps]
+        self.figures = {"cycles": (sum(len(sweep.cycles()) for sweep in sweeps), "1")}
+        if np.isfinite(limit := min(sweeps[0].limits)):
+            by_voltage = sweeps[0].source == "voltage"
+            self.figures["current_limit" if by_voltage else "voltage_limit"] = (
+                limit,
+                "A" if by_voltage else "V",
+            )
+        note = (
+            f"The file has no time, and the device has memory: its rates are those for {ASSUMED_STEP:g} s from one "
+            "reading to the next. Add a time column for the true ones."
+        )
+        if bench.has_memory and sweeps[0].time is None and note not in data.warnings:
+            data.warnings.append(note)
+
+    def parameters(self) -> set[str]:
+        return self.bench.parameters(timed=self.sweeps[0].time is not None)
+
+    def cycles(self) -> list[Objective]:
+        """A device with memory carries one cycle into the next, so only those side by side stand alone."""
+        whole = self.bench.has_memory
+        parts = [
+            sweep.rows(rows) for sweep in self.sweeps for rows in ([slice(None)] if whole else sweep.cycles())
+        ]
+        return [SweptDevice(self.model, self.data, self.bench, [p]) for p in parts if p.counted.sum() > 8]
+
+    def free_run(self, values: Values) -> FreeRun:
+        run, errors = self.bench.free_run(values, self.sweeps)
+        self.figures |= cycle_figures(errors)
+        return run
+
+    def compare(self, values: Values) -> tuple[list[Series], list[Feature]]:
+        runs = {k: self._run(values, self.sweeps[k]) for k in set(self._runs)}
+        models, shown, reached = [], [], []
+        places: dict[str, list[tuple[float, float, float]]] = {}
+        for sweep, jumps, k in zip(self.sweeps, self._jumps, self._runs, strict=True):
+            forced, response, mean = runs[k]
+            # By the conductance, so that what the device got at the limit counts too.
+            models.append(response * sweep.forced / (forced if sweep.falls_back else self.sweeps[k].levels))
+            hidden = sweep.limited & (not sweep.falls_back)
+            shown.append(replace(sweep, response=sweep.steadied, counted=sweep.counted & ~hidden))
+            reached.append(response[hidden] / sweep.steadied[hidden])
+            for kind, row in jumps:
+                name = kind if sweep.levels[row] > 0 else f"{kind} at negative bias"
+                places.setdefault(name, []).append(_located(sweep, row, response, mean))
+        series = series_of(shown, np.concatenate(models))
+        # A model of the wrong sign, or of no current at all, is far off but still an answer.
+        model = series.measured * np.maximum(series.model / series.measured, 1e-12)
+        marks = [self._feature(name, *np.array(found).T) for name, found in places.items()]
+        if (shares := np.concatenate(reached)).size:
+            share = float(np.exp(np.mean(np.log(np.maximum(shares, 1e-12)))))
+            marks.append(Feature(f"{series.name} over its limit", "1", 1.0, share, 0.02))
+        return [replace(series, model=model, robust=True)], marks
+
+    def _run(self, values: Values, sweep: Sweep) -> np.ndarray:
+        program = self.bench.program(sweep)
+        parts = 1 if self.bench.time_of(sweep) is None else -(-_FEWEST_STEPS // len(sweep.levels))
+        forced, response, mean = self.bench.step(values, sweep, program.divided(parts))[:, 0]
+        return np.array(
+            [forced[::parts], response[::parts], np.append(mean[0], mean[1:].reshape(-1, parts).mean(1))]
+        )
+
+    def _feature(self, name: str, measured: np.ndarray, model: np.ndarray, steps: np.ndarray) -> Feature:
+        source, step = self.sweeps[0].source, float(np.median(steps))
+        name = name if source == "voltage" else f"{name} current"
+        mark = Feature.of(name, SOURCES[source], measured, float(model.mean()), step / np.sqrt(12))
+        return replace(mark, within=0.4 * step) if np.ptp(measured) < 0.1 * step else mark
+
+
+def _alike(one: Sweep, other: Sweep) -> bool:
+    if len(one.levels) != len(other.levels) or not np.allclose(one.limits, other.limits, rtol=1e-3, atol=0):
+        return False
+    clocks = [np.zeros(1) if each.time is None else each.time - each.time[0] for each in (one, other)]
+    near = np.allclose(one.levels, other.levels, rtol=1e-3, atol=1e-5 * np.abs(one.levels).max())
+    return near and np.allclose(*clocks, rtol=1e-3, atol=0)
+
+
+def _located(sweep: Sweep, row: int, response: np.ndarray, mean: np.ndarray) -> tuple[float, float, float]:
+    """Return the level of the measured jump after `row`, that of the model's, and the step.
+
+    The area between the two curves tells how far apart they jump. Unlike a reading, it changes smoothly.
+    """
+    usable = np.flatnonzero(sweep.counted | sweep.limited)
+    at = int(np.searchsorted(usable, row))
+    rows = usable[max(at - _WINDOW, 0) : at + _WINDOW + 2]
+    measured, model = (np.log(np.abs(each[rows] / sweep.levels[rows])) for each in (sweep.steadied, response))
+    every = np.interp(np.arange(rows[0], rows[-1] + 1), rows, measured)
+    ahead = mean[rows[0] + 1 : rows[-1] + 1] - (every[1:] + every[:-1]) / 2
+    # Less what the branches themselves are off by, which is small wherever the model jumps nearby.
+    ends = np.clip((model - measured)[[0, -1]], -0.1, 0.1)
+    area = ahead.sum() - ends @ [row + 0.5 - rows[0], rows[-1] - row - 0.5]
+    before, after = sweep.levels[[row, row + 1]]
+    step = after - before or np.diff(sweep.levels[max(row - 1, 0) : row + 3]).max()
+    middle = (before + after) / 2
+    return middle, middle - step * area / (measured[-1] - measured[0]), max(abs(step), 1e-6 * abs(middle))
