@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from devsim.compiler.adjoint import derivative, override, plain
 from devsim.compiler.algebra import collect, expand_powers, linear_factor, relative_growth, tabulate
-from devsim.compiler.roots import explicit, with_guesses
+from devsim.compiler.roots import explicit, symbols_behind, with_guesses
 from devsim.physics.expression import (
     ONE,
     ZERO,
@@ -98,6 +98,18 @@ def _next_normal(draw: Node) -> tuple[Node, Node]:
     return total * (1 / LARGEST_DRAW), draw
 
 
+def threshold_in_rates(model: Model) -> str | None:
+    """Return the parameter that is the threshold, where the equations switch and the spike only marks it."""
+    model = model.device or model  # without a capacitor, the voltage at rest would depend on every parameter
+    event = model.events.get(SPIKE)
+    if event is None or event.actions or event.trigger != "crosses":
+        return None
+    solved = explicit(model)
+    names = symbols_behind(solved.at_rest(model.spike_margin()))
+    in_rates = symbols_behind(*map(solved.inline, solved.derivatives.values()))
+    return names.pop() if len(names) == 1 and names <= in_rates else None
+
+
 class _StepBuilder:
     def __init__(self, model: Model, noisy: bool) -> None:
         self.guesses = {name: symbol(f"_{name}_guess") for name in model.unknowns}
@@ -125,7 +137,14 @@ class _StepBuilder:
         if SPIKE in model.events:
             self.margin = self.value(model.spike_margin())
             self.resting = apply("abs", self.at_rest(self.written.spike_margin()))
-        if self.noisy:
+        moved: dict[str, Node] = {}
+        if self.noisy and (threshold := threshold_in_rates(self.written)):
+            # A new value as the spike begins would undo it, so it is drawn as the spike ends.
+            deviate, following = _next_normal(symbol(DRAW))
+            moved[threshold] = symbol(threshold) * (1 + symbol(NOISE) * override(deviate))
+            ends = apply("eq", symbol(edge_memory(SPIKE)), 1) & ~holds[SPIKE]
+            self.start[DRAW], self.memory[DRAW] = ZERO, where(ends, following, symbol(DRAW))
+        elif self.noisy:
             deviate, following = _next_normal(symbol(DRAW))
             self.margin = self.margin - symbol(NOISE) * self.resting * override(deviate)
             holds[SPIKE] = apply("gt", self.margin, 0)
@@ -149,12 +168,21 @@ class _StepBuilder:
             if event.trigger == "crosses":
                 self.start[edge_memory(name)] = where(self.at_rest(event.condition), 1, 0)
                 self.memory[edge_memory(name)] = where(holds[name], 1, 0)
+        if moved:
+            # Unarmed for a step: if the new threshold alone brings the condition back, that is no new spike.
+            self.memory[edge_memory(SPIKE)] = where(ends, 0.5, self.memory[edge_memory(SPIKE)])
         self.memory |= {name: self.value(symbol(name)) for name in self.guesses}
         after = {
             name: self.now[name] if name in self.smooth else override(self.now[name]) for name in self.now
         }
         after |= {name: override(value) for name, value in self.memory.items()}
-        return Step({name: self.start[name] for name in after}, after, self.marking_nan(spike), self.smooth)
+        spike = self.marking_nan(spike)
+        if moved:
+            after, spike = (
+                {name: substitute(new, moved) for name, new in after.items()},
+                substitute(spike, moved),
+            )
+        return Step({name: self.start[name] for name in after}, after, spike, self.smooth)
 
     def tidy(self, expression: Node) -> Node:
         drive = symbol(INPUT_OFFSET) + symbol(INPUT_SCALE) * symbol(INPUT)

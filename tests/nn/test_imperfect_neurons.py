@@ -59,6 +59,23 @@ def test_the_threshold_is_normal_and_new_for_each_cycle(backend):
     assert np.abs(np.corrcoef(thresholds.T)[np.triu_indices(3, 1)]).max() < 0.06
 
 
+@pytest.mark.long
+def test_noise_moves_the_switching_itself_where_the_spike_only_marks_it():
+    bench = {"C_m": "100 pF", "R_s": "20 kohm", "dt": "1 ns", "input_scale": "1 V", "input_offset": "0 V"}
+    layer = devsim.Neurons(profile("selector").replace(**bench, threshold_noise="3 %"))
+    x, state, steps = torch.full((1, 1, 300), 4.0), None, []
+    with torch.no_grad():
+        for _ in range(2800):
+            spikes, state = layer.run(x, state)
+            steps.append(torch.stack([spikes[0, 0], state["v"][0], state["x"][0]]))
+    spikes, v, formed = torch.stack(steps, 1)
+    fired = [column[at > 0][:2] for column, at in zip(v.T, spikes.T, strict=True)]
+    thresholds = torch.stack([each for each in fired if len(each) == 2]).numpy()
+    assert len(thresholds) > 290 and thresholds.std(0) == pytest.approx([0.06, 0.06], rel=0.15)
+    assert abs(np.corrcoef(thresholds.T)[0, 1]) < 0.2
+    assert formed[spikes > 0].max() < 0.05  # the channel waits for the moved threshold
+
+
 @pytest.mark.parametrize(("name", "other"), [("vo2_rc", "cpu"), ("switch", "cpu"), ("vo2_rc", "gpu")])
 def test_fused_noise_equals_the_reference_in_spikes_and_gradients(name, other):
     pytest.importorskip("triton" if other == "gpu" else "numba")
