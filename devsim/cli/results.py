@@ -10,7 +10,11 @@ from devsim.report.fit_words import beside_measured, error_text, how_close
 
 
 def print_result(kind: str, result: dict[str, Any]) -> None:
-    printers = {"train": _training, "train_sweep": _variations, "fit": _fit}
+    printers = {
+        "train": _training,
+        "train_sweep": _variations,
+        "fit": _fit_each if "yield" in result else _fit,
+    }
     (printers | {"iv": _iv, "simulate": _simulation, "sweep": _sweep})[kind](result)
     print()
     for key in ("backend", "table", "profile", "report"):
@@ -166,6 +170,28 @@ def _fit(result: dict[str, Any]) -> None:
             for name, unit in result["proposal_units"].items()
         )
         print(f"It should oscillate with: --drive {proposal['drive']:g}{bench}")
+
+
+def _fit_each(result: dict[str, Any]) -> None:
+    counts, devices = dict(result["counts"]), result["devices"]
+    print(
+        f"{counts.pop('files'):,} files: {', '.join(f'{n:,} {status}' for status, n in counts.items() if n)}"
+    )
+    print(f"Yield: {result['yield']:.0%} ({devices['working']:,} of {devices['count']:,} devices)")
+    print(f"Model: {result['model']}, with an error of {result['error']:.1%}\n")
+    rows = [
+        (
+            name,
+            *(
+                "" if s[k] is None else format_quantity(s[k], s["unit"], 3)
+                for k in ("mean", "devices", "cycles")
+            ),
+        )
+        for name, s in result["spread"].items()
+    ]
+    rows += [(name, "undetermined", "", "") for name in result["undetermined"]]
+    print_table(("", "mean", "s.d. between devices", "s.d. between cycles"), rows)
+    print(f"\nVerdict: {result['verdict']}")
 
 
 def _sweep(result: dict[str, Any]) -> None:

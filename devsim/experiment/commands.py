@@ -28,7 +28,7 @@ TABLE = Option("The results' format: parquet or csv.", name="table", default="pa
 COMMANDS = {
     command.function.__name__: command
     for command in (
-        Command(fit, "devsim.experiment.fit:run_fit"),
+        Command(fit, "devsim.experiment.fit_each:run_fits", resumes=True),
         Command(iv, "devsim.experiment.iv:run_iv"),
         Command(simulate, "devsim.experiment.simulate:run_simulation"),
         Command(sweep, "devsim.experiment.sweep:run_sweep", resumes=True, of_folder=(TABLE,)),

@@ -54,10 +54,14 @@ class Document:
         return self.settings.get("title", default).text()
 
     def record(self, profile: Any, settings: dict[str, Any], inputs: dict[str, str]) -> dict[str, Any]:
-        """Return the head of a run.json."""
+        """Return the head of a run.json. The profile is None if it is yet to be chosen."""
         started = datetime.now(UTC).isoformat(timespec="seconds")
         head = {"kind": self.kind, "name": self.name, "started": started}
-        return head | {"settings": settings, "profile": profile.to_dict(), "inputs": inputs}
+        return head | {
+            "settings": settings,
+            "profile": profile.to_dict() if profile else {},
+            "inputs": inputs,
+        }
 
 
 def load_document(name: str, overrides: Sequence[str] = ()) -> Document:

@@ -14,6 +14,7 @@ from devsim.sweeps.commands import SCHEDULER
 
 if TYPE_CHECKING:
     from devsim.fitting.result import Fit
+    from devsim.fitting.wafer.result import WaferFit
     from devsim.physics.profile import ProfileLike
 
 
@@ -70,7 +71,7 @@ def fit(
     ] = None,
     processes: Annotated[int | None, Option("With --each. By default one for each core.")] = None,
     scheduler: Annotated[str | None, SCHEDULER] = None,
-) -> "Fit":
+) -> "Fit | WaferFit":
     """Fit a device's parameters to measurements, judge the fit, and give the fitted profile.
 
     `data` is a file, a DataFrame, a mapping with a "file" and its own options, or a list of these.
@@ -80,9 +81,17 @@ def fit(
     `profile` may be "auto", which tries the built-in devices; `compare` names further profiles. The best is returned.
     `columns`, `sheet`, `decimal` and `encoding` are those of `read`.
     `measurement` names the data's kind, such as "iv".
+    With `each`, every file is fitted alone, `data` may name folders, and a `WaferFit` is returned. The first capture
+    of `group` in a file's name names its device. `scheduler` is the address of a Dask cluster.
     """
     settings = Field.of(locals(), "fit")
     from devsim.fitting.ranking import AUTO, best_fit
+    from devsim.fitting.wafer.files import asks_for_each, read_files
     from devsim.physics.profile import load_profile
 
-    return best_fit(settings, None if profile == AUTO else load_profile(profile))
+    first = None if profile == AUTO else load_profile(profile)
+    if asks_for_each(settings):
+        from devsim.fitting.wafer.each import fit_each
+
+        return fit_each(settings, read_files(settings), first)
+    return best_fit(settings, first)

@@ -117,6 +117,16 @@ def _fit(folder: RunFolder, record: dict[str, Any], profile: Profile) -> _Conten
     return figures, {"words": fit_words}
 
 
+def _fit_each(folder: RunFolder, record: dict[str, Any], profile: Profile) -> _Content:
+    from devsim.report.wafer_figures import wafer_figures
+
+    table = folder.read_table("fits.csv")
+    noted = table[table.note.notna()].sort_values("status", kind="stable").to_dict("records")
+    poor = ((table.verdict == "poor") & (table.status == "working")).sum()
+    figures = wafer_figures(table, folder.read_table("overlay.csv"), record["results"])
+    return figures, {"noted": noted, "poor": poor}
+
+
 def _variations(folder: RunFolder, record: dict[str, Any], profile: Profile) -> _Content:
     import pandas as pd
 
@@ -161,5 +171,6 @@ _KINDS = {
     "simulate": _simulation,
     "sweep": _sweep,
     "fit": _fit,
+    "fit_each": _fit_each,
     "train_sweep": _variations,
 }

@@ -174,7 +174,7 @@ class RunFolder:
 
         if name.endswith(".parquet"):
             return self._read(name, pd.read_parquet)
-        text = dict.fromkeys(("layer", "method", "note"), str)
+        text = dict.fromkeys(("layer", "method", "note", "file", "group"), str)
         table = self._read(
             name, lambda path: pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""])
         )

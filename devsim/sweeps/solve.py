@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from functools import partial
 
@@ -14,6 +13,7 @@ from devsim.solver.solve import solver_of, stop_flag
 from devsim.sweeps.cluster import on_cluster
 from devsim.sweeps.grid import SweepGrid
 from devsim.sweeps.points import result_of, solve_points
+from devsim.sweeps.processes import cores
 from devsim.sweeps.resumable import Finished, in_threads, in_turn
 from devsim.sweeps.table import tabulate
 
@@ -42,4 +42,4 @@ def solve_parts(grid: SweepGrid, parts: Sequence[range], settings: Field) -> Fin
 def _threads(settings: Field) -> int:
     if settings.get("threads").value is not None:
         return settings.get("threads").integer(most=4096)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return cores()

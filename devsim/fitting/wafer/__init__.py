@@ -1,0 +1,1 @@
+"""Many files, each fitted alone, and how their devices differ."""

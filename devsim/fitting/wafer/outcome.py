@@ -1,0 +1,104 @@
+"""Fit one file of many. Whatever goes wrong with it becomes its outcome, and the others go on."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from devsim.config.field import Field
+from devsim.errors import DevsimError
+from devsim.fitting.ranking import best_fit
+from devsim.fitting.result import Fit
+from devsim.fitting.wafer.files import WaferFile
+from devsim.instruments.reader import table_from
+from devsim.physics.profile import Profile
+
+UNREADABLE, FAILED = "unreadable", "failed"
+_MAX_DROPPED = 0.2  # of a file's rows, unless the user asked for it
+_MAX_DRAWN = 400  # points of a file
+_SIGNS_OF_LIFE = ("threshold", "frequency")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Plain data, so that it can be sent and stored."""
+
+    fit: dict[str, Any] = field(default_factory=dict)  # its summary; empty if there is none
+    profile: dict[str, Any] = field(default_factory=dict)
+    curve: dict[str, list[float | None]] = field(default_factory=dict)  # x, measured and model, thinned
+    fault: str = ""  # UNREADABLE or FAILED
+    reason: str = ""
+
+    @property
+    def file(self) -> dict[str, Any]:
+        return self.fit["files"][0]
+
+    @property
+    def error(self) -> float:
+        return math.inf if self.fit["error"] is None else self.fit["error"]
+
+    @property
+    def signs_of_life(self) -> list[str]:
+        """What shows, in the data and in the model, that the device switches."""
+        return [
+            key
+            for key in _SIGNS_OF_LIFE
+            if self.file["measured"].get(key) and self.file["predicted"].get(key)
+        ]
+
+
+def fit_alone(settings: Field, start: Profile | None, file: WaferFile) -> Outcome:
+    """Without a `start`, the settings name the profile."""
+    if file.path and not file.path.exists():
+        raise DevsimError(
+            f"{file.path}: it is gone. A cluster's workers must see the files under the same path."
+        )
+    options = replace(settings, value=settings.mapping() | file.entry.mapping())
+    asked = options.get("drop_missing").value is not None and options.get("drop_missing").flag()
+    entry = replace(file.entry, value=file.entry.mapping() | {"drop_missing": Field(True, settings.origin)})
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the summary holds them
+        try:
+            fit = best_fit(replace(settings, value=settings.mapping() | {"data": entry}), start)
+        except DevsimError as error:
+            reason = _without_place(str(error), file, settings)
+        except Exception as error:
+            reason = f"the fit broke down ({type(error).__name__}: {error})."
+        else:
+            return _outcome_of(fit, asked)
+        return Outcome(fault=FAILED if _is_readable(file, options) else UNREADABLE, reason=reason)
+
+
+def lost(file: WaferFile) -> Outcome:
+    return Outcome(fault=FAILED, reason="its process died twice, perhaps for lack of memory.")
+
+
+def _outcome_of(fit: Fit, may_drop: bool) -> Outcome:
+    points, dropped = fit.to_frame(), fit.files[0]["dropped_rows"]
+    if not may_drop and dropped > max(_MAX_DROPPED * (len(points) + dropped), 1):
+        reason = f"{dropped:,} rows have an empty, NaN or overflowed cell. Mend it, or add --drop-missing."
+        return Outcome(fault=UNREADABLE, reason=reason)
+    points = points[points.series == points.series.iloc[0]]
+    points = points.iloc[:: math.ceil(len(points) / _MAX_DRAWN)]
+    curve = {
+        name: [float(f"{x:.6g}") if math.isfinite(x) else None for x in points[name]]
+        for name in ("x", "measured", "model")
+    }
+    name = (fit._start or fit.profile).name
+    return Outcome(fit.summary(), fit.profile.to_dict() | {"name": name}, curve)
+
+
+def _is_readable(file: WaferFile, options: Field) -> bool:
+    try:
+        return file.path is None or table_from(file.path, options) is not None
+    except Exception:
+        return False
+
+
+def _without_place(message: str, file: WaferFile, settings: Field) -> str:
+    """The row names the file already."""
+    for place in (settings.origin, str(file.path), file.name):
+        message = message.removeprefix(f"{place}: ").removeprefix(f"{place}, ")
+    return " ".join(message.replace(str(file.path), file.name).split())
