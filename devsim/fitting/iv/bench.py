@@ -13,7 +13,7 @@ from devsim.analysis.source_meter import SourceMeter
 from devsim.compiler.adjoint import derivative
 from devsim.errors import DevsimError
 from devsim.fitting.features.sweeps import Sweep
-from devsim.fitting.iv.stepper import Program, stepper_of
+from devsim.fitting.iv.stepper import Program, Stepper, stepper_of
 from devsim.fitting.measurement import Measurement
 from devsim.fitting.objectives.objective import Axis, FreeRun, Series, Values
 from devsim.physics.bench import SOURCES, bench_parameters
@@ -67,9 +67,8 @@ class LoopBench:
         first = _SETTLED if time is None else 1e-4 * steps.min()
         return Program(np.append(first, steps), sweep.levels[rows], np.zeros(len(clock)), sweep.limits)
 
-    def step(self, values: Mapping[str, Any], sweep: Sweep, program: Program) -> np.ndarray:
-        """As `Stepper.run`."""
-        return stepper_of(self.device, sweep.source).run(values, program)
+    def stepper(self, sweep: Sweep) -> Stepper:
+        return stepper_of(self.device, sweep.source)
 
     def measure(self, values: Values, sweep: Sweep) -> tuple[np.ndarray, np.ndarray]:
         """Return the forced quantity and the response, from the accurate solver."""

@@ -11,7 +11,9 @@ import math
 from devsim.compiler.llvm.language import Floats, Ints, Table, call, reset
 from devsim.solver.kernel.run import AFTER, CROSSES
 
-_CONVERGED, _ITERATIONS = 1e-8, 12
+COLUMNS = 5  # of a reading
+SHEER = 1e3  # change of ln G for each step between readings, from which it is a jump
+_ITERATIONS = 16
 _LARGEST_CHANGE = 0.3  # of ln G in one step
 # States that are quicker than a reading by more than this are slowed to it. Their lag stays negligible, and it keeps
 # a state that rests in a band of hysteresis from being dragged along the band's edge by rounding.
@@ -39,16 +41,16 @@ class Sweep:
 
     devices: int
     rows: int
+    tolerance: float
     program: Table  # for each row: the seconds since the last, the level, and the load
     given: Table  # for each device: its variables at the start, and its coefficients
-    readings: (
-        Table  # for each device and row: forced, response, and the mean of ln(response / level) on the way
-    )
+    readings: Table  # for each device and row, as `stepper.Stepped`
 
     now: Floats
     out: Floats
     tested: Floats
     last: Floats  # the variables after the last step
+    trend: Floats  # their change in it, for each unit of the level's
     floors: Floats  # what counts as small for each
     scales: Floats
     rates: Floats  # after the last step
@@ -67,6 +69,10 @@ class Sweep:
     stable_sign: float = 0.0
     log_g: float = 0.0
     log_ratio: float = 0.0
+    mean: float = 0.0
+    weight: float = 0.0
+    moment: float = 0.0
+    moved: float = 0.0  # the level, in the last step
     highest: float = 0.0  # ln G in this row
     firings: float = 0.0  # in this row
     located: float = 0.0
@@ -78,11 +84,12 @@ def sweep(run: Sweep) -> None:
         reset(run)
         _start(run, device)
         while run.row < run.rows and run.work < 3000.0 + 80.0 * run.rows:
-            mean = _next_row(run)
+            _next_row(run)
             if run.done >= 1.0:
-                at, shown = 3.0 * (device * run.rows + run.row), run.solved * (run.solved + 1)
+                at, shown = COLUMNS * (device * run.rows + run.row), run.solved * (run.solved + 1)
                 run.readings[at], run.readings[at + 1.0] = run.out[shown], run.out[shown + 1]
-                run.readings[at + 2.0] = mean
+                run.readings[at + 2.0], run.readings[at + 3.0] = run.mean, run.weight
+                run.readings[at + 4.0] = run.moment
             run.row, run.clock = run.row + 1.0, run.clock + run.span
 
 
@@ -120,18 +127,23 @@ def _keep(run: Sweep) -> None:
     run.log_g, run.log_ratio = _log_g(run), run.out[run.solved * (run.solved + 1) + 3]
 
 
-def _next_row(run: Sweep) -> float:
-    """Go to the next reading, and return the mean of ln(response / level) on the way."""
+def _next_row(run: Sweep) -> None:
     at, before = 3.0 * run.row, 3.0 * max(run.row - 1.0, 0.0)
     level, load = run.program[at + 1.0], run.program[at + 2.0]
     old_level, old_load = run.program[before + 1.0] if run.row > 0.0 else 0.0, run.program[before + 2.0]
     through_zero = level * old_level <= 1e-4 * (level * level + old_level * old_level)  # where G means little
     run.span, run.done, run.firings, run.highest = run.program[at], 0.0, 0.0, -math.inf
-    share, mean, growth, jumped = 1.0, 0.0, 4.0, False
+    run.mean = run.weight = run.moment = 0.0
+    share, growth, jumped = 1.0, 4.0, False
     while (run.done < 1.0 or jumped) and run.work < 3000.0 + 80.0 * run.rows:
         end = min(run.done + share, 1.0)
         run.now[run.size] = old_level + end * (level - old_level)
         run.now[run.size + 1] = old_load + end * (load - old_load)
+        move = (end - run.done) * (level - old_level)
+        # The last step's trend is a good guess, if this one is like it.
+        ahead = move if 0.3 < move / run.moved < 3.0 and growth > 1.0 and share > 1e-3 else 0.0
+        for i in range(run.solved):
+            run.now[i] = run.last[i] + (ahead * run.trend[i] if ahead != 0.0 else 0.0)
         good, due = _step(run, share), -1.0
         change = 0.0 if through_zero or jumped else abs(_log_g(run) - run.log_g)
         if good:
@@ -140,9 +152,14 @@ def _next_row(run: Sweep) -> float:
             locate = due >= 0.0 and run.firings == 0.0 and run.located < _LOCATED * (1.0 + 0.01 * run.row)
             good = share < _SHARP or not (change > _LARGEST_CHANGE or run.sign != run.stable_sign or locate)
         if good:
-            earlier = run.log_ratio
+            for i in range(run.solved):
+                run.trend[i] = (run.now[i] - run.last[i]) / move
+            earlier, run.moved = run.log_ratio, move
             _keep(run)
-            mean += (end - run.done) * (run.log_ratio if through_zero else 0.5 * (earlier + run.log_ratio))
+            earlier = run.log_ratio if through_zero else earlier
+            run.mean += 0.5 * (end - run.done) * (earlier + run.log_ratio)
+            weight = abs(run.log_ratio - earlier) * min(abs(run.log_ratio - earlier) / (share * SHEER), 1.0)
+            run.weight, run.moment = run.weight + weight, run.moment + 0.5 * weight * (run.done + end)
             run.done, run.highest, jumped = end, max(run.highest, run.log_g), due >= 0.0
             run.located += 1.0 if jumped and run.firings == 0.0 else 0.0
             _fire(run, due)
@@ -152,7 +169,6 @@ def _next_row(run: Sweep) -> float:
         else:
             share, growth = 0.3 * share, 1.0
             run.work = math.inf if share < _SHORTEST else run.work
-    return mean
 
 
 def _step(run: Sweep, share: float) -> bool:
@@ -160,8 +176,6 @@ def _step(run: Sweep, share: float) -> bool:
     n, quickest = run.solved, 0.0
     for i in range(run.moving):
         quickest = max(quickest, run.span * run.speeds[i])
-    for i in range(n):
-        run.now[i] = run.last[i]
     left, converged, allowed = 1.0 * _ITERATIONS, False, math.inf
     while left > 0.0:
         call(run.equations, run.now, run.out)
@@ -195,7 +209,7 @@ def _step(run: Sweep, share: float) -> bool:
             run.now[i] -= damping * run.change[i]
             total += run.now[i]
         run.work += 1.0
-        converged = size <= _CONVERGED and math.isfinite(total)
+        converged = size <= run.tolerance and math.isfinite(total)
         left = 0.0 if converged or not math.isfinite(total) else left - 1.0
     return converged
 

@@ -7,6 +7,7 @@ free, and are compared by means over several steps, which change smoothly as a j
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -22,20 +23,28 @@ from devsim.fitting.parameter_space import ParameterSpace
 from devsim.fitting.requirements import Requirements
 
 Residuals = Callable[[np.ndarray], np.ndarray]  # from [points, coordinates] to [points, residuals]
-_ROWS = 90  # of a sweep; twice that where it has two polarities
+_ROWS = 70  # of a sweep; twice that where it has two polarities
 _SWEEPS = 3  # of all files together
 _FAILED = 5.0  # the residual of a reading that a device does not get to
 _SOFT = 0.3  # a larger residual counts less than its square
-_STEP = 1e-3
+_STEP, _TOLERANCE = 1e-3, 1e-6
+_NOISE, _FAIR = 0.003, 0.2  # costs, which are about the rms of the residuals
 _FULL_EFFORT = 200  # steps of a fit
-_DRAWS, _STARTS = 400, 16  # in each round, at that effort
+_DRAWS, _STARTS = 200, 10  # in each round, at that effort
+
+
+_cost = operator.itemgetter(0)
 
 
 class _Thinned:
     """A sweep's first cycles, with fewer readings."""
 
     def __init__(self, objective: SweptDevice, sweep: Sweep) -> None:
-        self.bench, self.own = objective.bench, objective.data.bench
+        self.bench, self.own, self.stepper = (
+            objective.bench,
+            objective.data.bench,
+            objective.bench.stepper(sweep),
+        )
         sweep = sweep.rows(slice(sweep.cycles()[: 1 + self.bench.has_memory][-1].stop))
         usable = np.flatnonzero(sweep.counted | sweep.limited)
         turns = np.flatnonzero(np.diff(np.sign(np.diff(sweep.levels)))) + 1
@@ -59,12 +68,12 @@ class _Thinned:
         )
 
     def held(self, values: dict[str, Any]) -> np.ndarray:
-        forced, response, _ = self.bench.step(values | self.own, self.sweep, self.held_program)
+        forced, response, *_ = self.stepper.run(values | self.own, self.held_program, _TOLERANCE)
         ratio = np.log(np.abs(response / np.where(self.hidden, self.sweep.forced, forced)))
         return _softened((ratio - self.true_ratio)[:, self.seen])
 
     def free(self, values: dict[str, Any]) -> np.ndarray:
-        forced, _, mean = self.bench.step(values | self.own, self.sweep, self.free_program)
+        forced, _, mean, *_ = self.stepper.run(values | self.own, self.free_program, _TOLERANCE)
         levels, smooth = self.sweep.levels, self.seen[1:] & self.seen[:-1]
         means = (mean[:, 1:] - (self.ratio[1:] + self.ratio[:-1]) / 2)[
             :, smooth & (levels[1:] * levels[:-1] > 0)
@@ -115,35 +124,41 @@ class _Search:
             np.ones(len(start)),
             jacobian,
             (low - start + 1, high - start + 1),
-            ftol=2e-3,
+            ftol=5e-3,
             xtol=1e-5,
             gtol=None,
             max_nfev=min(steps, self.steps) + 1,
         )
         return float(np.linalg.norm(result.fun[: -len(start)])), start + result.x - 1
 
-    def round(self, points: np.ndarray, count: int, residuals: Residuals) -> list[tuple[float, np.ndarray]]:
-        """Improve the first point and the best of the others, and spend more on fewer."""
+    def round(self, points: np.ndarray, count: int, residuals: Residuals) -> tuple[float, np.ndarray, bool]:
+        """Improve the first point and the best of the others, and spend more on fewer.
+
+        Return the best free run's cost and point, and whether several starts agreed.
+        """
         order = 1 + np.argsort(np.linalg.norm(residuals(points[1:]), axis=1))
         found = [(0.0, point) for point in points[[0, *order[: count - 1]]]]
-        for steps, share, stage in ((10, 1, residuals), (40, 3, residuals), (25, 5, self.free)):
-            kept = found[: -(-count // share)]
-            found = sorted((self.descend(stage, point, steps) for _, point in kept), key=lambda each: each[0])
-        return found
+        for steps, kept in ((8, count), (30, -(-count // 3))):
+            found = sorted((self.descend(residuals, point, steps) for _, point in found[:kept]), key=_cost)
+        # Those that have come to the same cost have most likely come to the same curve.
+        alike = sum(cost < 1.05 * found[0][0] for cost, _ in found)
+        last = [found[0], *found[max(alike, 1) :][:1]]
+        return *min((self.descend(self.free, point, 20) for _, point in last), key=_cost), alike > 2
 
     def best(self, rounds: int, effort: float, slow: bool) -> tuple[float, np.ndarray]:
-        """It ends early once two rounds have come to the same values, or one has left no more than noise."""
-        rng, found = np.random.default_rng(0), []
-        count = max(round(_STARTS * effort), 2)
+        """It ends early once several starts have come to the same fit, or one has left no more than noise."""
+        rng, best = np.random.default_rng(0), (np.inf, self.coordinates.start)
         for turn in range(rounds):
             points = self.coordinates.drawn(rng, max(round(_DRAWS * effort), 30), slow)
             if not turn:
                 points[0] = self.coordinates.start
-            found.append(self.round(points, count, self.free if turn % 3 == 2 else self.held)[0])
-            found.sort(key=lambda each: each[0])
-            if found[0][0] < 0.003 or (turn and found[1][0] < 1.05 * found[0][0] < 0.1):
+            count = max(round(_STARTS * effort), 2)
+            cost, point, agreed = self.round(points, count, self.free if turn % 3 == 2 else self.held)
+            again = abs(cost / best[0] - 1) < 0.05
+            best = min(best, (cost, point), key=_cost)
+            if best[0] < _NOISE or again or (agreed and cost < _FAIR):
                 break
-        return found[0]
+        return best
 
     def restored(self, cost: float, point: np.ndarray) -> np.ndarray:
         """Give each parameter that makes no difference the value that it started with."""
@@ -166,7 +181,7 @@ def loop_start(
     bench, sweep = objectives[0].bench, parts[0].sweep
 
     def searched(
-        start: ParameterSpace, free: list[str], rounds: int, slow: bool
+        start: ParameterSpace, free: list[str], rounds: int, effort: float, slow: bool
     ) -> tuple[float, ParameterSpace]:
         if not free:
             return np.inf, start
@@ -177,11 +192,11 @@ def loop_start(
         return cost, space.at({name: float(np.ravel(value)[0]) for name, value in values.items()})
 
     if bench.has_memory:
-        return searched(space, names, rounds, slow=True)[1]
+        return searched(space, names, rounds, effort, slow=True)[1]
     # A device that is quick to start with stays so, unless the loop plainly shows it lagging.
     shaping = [name for name in names if name in bench.parameters(timed=False)]
-    cost, found = searched(space, shaping, rounds, slow=False)
-    if sweep.time is not None and cost > 0.003 and any(is_timed(space, name) for name in names):
-        slow_cost, slow = searched(found, names, 1, slow=True)
+    cost, found = searched(space, shaping, rounds, effort, slow=False)
+    if sweep.time is not None and cost > _NOISE and any(is_timed(space, name) for name in names):
+        slow_cost, slow = searched(found, names, 1, 0.3 * effort, slow=True)
         found = slow if slow_cost < 0.5 * cost else found
     return found

@@ -12,7 +12,7 @@ import struct
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from importlib import resources
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,9 @@ from devsim.solver.equations import TRIGGERS, numbered
 
 _LEVEL, _LOAD, _TOP, _HIGH, _LOW = "#level", "#load", "#top", "#high", "#low"
 _FIELDS = given_fields(kernel.Sweep)
+_PACKING = struct.Struct(
+    "".join("d" if kernel.Sweep.__annotations__[name] == "float" else "q" for name in _FIELDS)
+)
 _NO_LIMIT = 1e30
 
 
@@ -50,6 +53,16 @@ class Program:
         )
         seconds = np.append(self.seconds[0], np.repeat(self.seconds[1:] / parts, parts))
         return replace(self, seconds=seconds, levels=levels, loads=loads)
+
+
+class Stepped(NamedTuple):
+    """Each is [devices, rows], and NaN from a failure on. The last three are of the way to a row."""
+
+    forced: np.ndarray
+    response: np.ndarray
+    mean: np.ndarray  # of ln(response / level)
+    jumped: np.ndarray  # how much of that logarithm's change was sheer
+    moment: np.ndarray  # the same, times the share of the way at which it came
 
 
 @functools.cache
@@ -127,12 +140,8 @@ class Stepper:
         }
         self._room = 8 + len(layout) + len(coefficients) + max(map(len, functions.values()))
 
-    def run(self, values: Mapping[str, Any], program: Program) -> np.ndarray:
-        """Return [3, devices, rows]: the forced quantity, the response, and the mean of ln(response / level) on
-        the way to each row. They are NaN from a failure on.
-
-        Each value is a number, or an array with one for each device.
-        """
+    def run(self, values: Mapping[str, Any], program: Program, tolerance: float = 1e-8) -> Stepped:
+        """Each value is a number, or an array with one for each device."""
         top = float(np.abs(program.levels).max())
         high, low = np.minimum(program.limits, _NO_LIMIT)
         columns = self._given({**values, _TOP: top, _HIGH: high, _LOW: low})
@@ -143,14 +152,14 @@ class Stepper:
         arrays = self._tables | {
             "program": np.column_stack([program.seconds, levels, program.loads]),
             "given": given,
-            "readings": np.full((len(given), len(levels), 3), np.nan),
+            "readings": np.full((len(given), len(levels), kernel.COLUMNS), np.nan),
         }
-        fields = self._shape | {"devices": len(given), "rows": len(levels)}
+        fields = self._shape | {"devices": len(given), "rows": len(levels), "tolerance": tolerance}
         work = [name for name in _FIELDS if name not in fields and name not in arrays]
         arrays |= dict(zip(work, np.zeros((len(work), self._room)), strict=True))
         fields |= {name: array.ctypes.data for name, array in arrays.items()}
-        _kernel()[1](struct.pack(f"{len(_FIELDS)}q", *(fields[name] for name in _FIELDS)))
-        return np.moveaxis(arrays["readings"], 2, 0)
+        _kernel()[1](_PACKING.pack(*(fields[name] for name in _FIELDS)))
+        return Stepped(*np.moveaxis(arrays["readings"], 2, 0))
 
 
 @functools.lru_cache(maxsize=64)

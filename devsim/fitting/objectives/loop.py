@@ -14,6 +14,7 @@ from devsim.physics.bench import SOURCES
 from devsim.physics.model import Model
 
 _WINDOW = 3  # steps on each side of a measured jump, within which the model's is located
+_SLIGHT = 0.03  # a smaller jump of ln G is none
 _FEWEST_STEPS = 300  # for a device whose states move between readings
 
 
@@ -62,7 +63,7 @@ class SweptDevice(Objective):
         models, shown, reached = [], [], []
         places: dict[str, list[tuple[float, float, float]]] = {}
         for sweep, jumps, k in zip(self.sweeps, self._jumps, self._runs, strict=True):
-            forced, response, mean = runs[k]
+            forced, response, jumped, moment = runs[k]
             # By the conductance, so that what the device got at the limit counts too.
             models.append(response * sweep.forced / (forced if sweep.falls_back else self.sweeps[k].levels))
             hidden = sweep.limited & (not sweep.falls_back)
@@ -70,7 +71,7 @@ class SweptDevice(Objective):
             reached.append(response[hidden] / sweep.steadied[hidden])
             for kind, row in jumps:
                 name = kind if sweep.levels[row] > 0 else f"{kind} at negative bias"
-                places.setdefault(name, []).append(_located(sweep, row, response, mean))
+                places.setdefault(name, []).append(_located(sweep, row, jumped, moment))
         series = series_of(shown, np.concatenate(models))
         # A model of the wrong sign, or of no current at all, is far off but still an answer.
         model = series.measured * np.maximum(series.model / series.measured, 1e-12)
@@ -83,16 +84,16 @@ class SweptDevice(Objective):
     def _run(self, values: Values, sweep: Sweep) -> np.ndarray:
         program = self.bench.program(sweep)
         parts = 1 if self.bench.time_of(sweep) is None else -(-_FEWEST_STEPS // len(sweep.levels))
-        forced, response, mean = self.bench.step(values, sweep, program.divided(parts))[:, 0]
-        return np.array(
-            [forced[::parts], response[::parts], np.append(mean[0], mean[1:].reshape(-1, parts).mean(1))]
-        )
+        found = self.bench.stepper(sweep).run(values, program.divided(parts))
+        jumped, moment = (np.append(np.zeros(parts), each[0, 1:]).reshape(-1, parts) for each in found[3:])
+        moment = (moment + jumped * np.arange(parts)) / parts
+        return np.array([found.forced[0, ::parts], found.response[0, ::parts], jumped.sum(1), moment.sum(1)])
 
     def _feature(self, name: str, measured: np.ndarray, model: np.ndarray, steps: np.ndarray) -> Feature:
         source, step = self.sweeps[0].source, float(np.median(steps))
         name = name if source == "voltage" else f"{name} current"
         mark = Feature.of(name, SOURCES[source], measured, float(model.mean()), step / np.sqrt(12))
-        return replace(mark, within=0.4 * step) if np.ptp(measured) < 0.1 * step else mark
+        return replace(mark, within=0.48 * step) if np.ptp(measured) < 0.1 * step else mark
 
 
 def _alike(one: Sweep, other: Sweep) -> bool:
@@ -103,21 +104,14 @@ def _alike(one: Sweep, other: Sweep) -> bool:
     return near and np.allclose(*clocks, rtol=1e-3, atol=0)
 
 
-def _located(sweep: Sweep, row: int, response: np.ndarray, mean: np.ndarray) -> tuple[float, float, float]:
+def _located(sweep: Sweep, row: int, jumped: np.ndarray, moment: np.ndarray) -> tuple[float, float, float]:
     """Return the level of the measured jump after `row`, that of the model's, and the step.
 
-    The area between the two curves tells how far apart they jump. Unlike a reading, it changes smoothly.
+    Unlike a reading, the model's level changes smoothly. Where it does not jump nearby, the readings judge alone.
     """
-    usable = np.flatnonzero(sweep.counted | sweep.limited)
-    at = int(np.searchsorted(usable, row))
-    rows = usable[max(at - _WINDOW, 0) : at + _WINDOW + 2]
-    measured, model = (np.log(np.abs(each[rows] / sweep.levels[rows])) for each in (sweep.steadied, response))
-    every = np.interp(np.arange(rows[0], rows[-1] + 1), rows, measured)
-    ahead = mean[rows[0] + 1 : rows[-1] + 1] - (every[1:] + every[:-1]) / 2
-    # Less what the branches themselves are off by, which is small wherever the model jumps nearby.
-    ends = np.clip((model - measured)[[0, -1]], -0.1, 0.1)
-    area = ahead.sum() - ends @ [row + 0.5 - rows[0], rows[-1] - row - 0.5]
     before, after = sweep.levels[[row, row + 1]]
-    step = after - before or np.diff(sweep.levels[max(row - 1, 0) : row + 3]).max()
-    middle = (before + after) / 2
-    return middle, middle - step * area / (measured[-1] - measured[0]), max(abs(step), 1e-6 * abs(middle))
+    step, middle = after - before or sweep.levels[row] - sweep.levels[row - 1], (before + after) / 2
+    rows = np.arange(max(row + 1 - _WINDOW, 1), min(row + 2 + _WINDOW, len(jumped)))
+    late = np.sum(moment[rows] + jumped[rows] * (rows - row - 1.5))
+    size = jumped[rows].sum()
+    return middle, middle + step * late * size / (size**2 + _SLIGHT**2), max(abs(step), 1e-6 * abs(middle))

@@ -72,7 +72,8 @@ class Feature:
     @property
     def residual(self) -> float:
         miss = self.model - self.measured
-        return miss + 30 * np.sign(miss) * max(abs(miss) - self.within, 0)
+        beyond = max(abs(miss) / self.within - 1, 0)
+        return miss + 4 * np.sign(miss) * self.within * np.log1p(10 * beyond) if beyond else miss
 
     @classmethod
     def of(cls, name: str, unit: str, samples: np.ndarray, model: float, floor: float) -> Feature:
