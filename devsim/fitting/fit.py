@@ -138,7 +138,9 @@ def _between_cycles(
         limits = {name: limit for name, limit in space.limits.items() if name in cycle.parameters()}
         if limits:
             residuals_at = required.added_to(WeightedResiduals([cycle], space.start), 1e4)
-            values = ParameterSpace(space.model, space.start, limits).minimise(residuals_at, 0.02, 30)[0]
+            values = ParameterSpace(space.model, space.start, limits).minimise(residuals_at, 0.02, 30, 1e-4)[
+                0
+            ]
             for name in limits:
                 found.setdefault(name, []).append(values[name])
     deviations = {name: float(np.std(values, ddof=1)) for name, values in found.items() if len(values) > 2}

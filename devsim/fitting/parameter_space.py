@@ -82,10 +82,13 @@ class ParameterSpace:
             columns.append(np.mean(sides, 0) if sides else np.zeros_like(here))
         return np.array(columns).T
 
-    def minimise(self, residuals: Residuals, tether: float, max_steps: int) -> tuple[dict[str, float], bool]:
+    def minimise(
+        self, residuals: Residuals, tether: float, max_steps: int, gain: float = 1e-8
+    ) -> tuple[dict[str, float], bool]:
         """Return the best values, and whether the search ended by itself.
 
         A faint pull of strength `tether` keeps what the data leaves open near its start, and most of all the load.
+        A step that lowers the cost by less than the share `gain` is the last.
         """
         pull = tether * np.array(
             [30.0 if self.model.parameters[name].role == LOAD else 1.0 for name in self.limits]
@@ -103,6 +106,6 @@ class ParameterSpace:
         if not np.isfinite(objective(first)).all():
             return self.start, True
         result = least_squares(
-            objective, first, jacobian, bounds, ftol=1e-8, xtol=1e-9, gtol=None, max_nfev=max_steps + 2
+            objective, first, jacobian, bounds, ftol=gain, xtol=1e-9, gtol=None, max_nfev=max_steps + 2
         )
         return self.values(result.x), bool(result.success)

@@ -26,11 +26,6 @@ def compare(objective: Objective, values: Values) -> tuple[list[Series], list[Fe
     return objective.compare({**values, **objective.data.bench})
 
 
-def _knee(series: Series) -> float:
-    """Return four standard deviations, as the median shows them."""
-    return max(6 * float(np.median(np.abs(series.residuals()))), _LEAST_NOISE) if series.robust else np.inf
-
-
 def _robust(residuals: np.ndarray, knee: float) -> np.ndarray:
     return residuals if np.isinf(knee) else residuals / np.sqrt((1 + np.hypot(1, residuals / knee)) / 2)
 
@@ -46,7 +41,7 @@ class WeightedResiduals:
         for each in objectives:
             series, features = compare(each, values)
             for found in series:
-                self.knees.append(_knee(found))
+                self.knees.append(found.knee)
                 residuals = _robust(found.residuals(), self.knees[-1])
                 spent = leverage[row : row + len(residuals)].sum() if leverage is not None else 0.0
                 length, row = correlation_length(residuals), row + len(residuals)
@@ -89,9 +84,12 @@ def refine(
     objectives: Sequence[Objective], space: ParameterSpace, required: Requirements, max_steps: int
 ) -> Optimum:
     """Each round weighs the series anew, by the noise that the last one left."""
-    for _ in range(3):
+    swept = all(isinstance(each, SweptDevice) for each in objectives)  # which start near, and cost more
+    for _ in range(2 if swept else 3):
         weighed = WeightedResiduals(objectives, space.start)
-        values, converged = space.minimise(required.added_to(weighed, 1e4), 0.02, max_steps)
+        values, converged = space.minimise(
+            required.added_to(weighed, 1e4), 0.02, max_steps, 1e-4 if swept else 1e-8
+        )
         space = space.at(values)
         for each in objectives:
             each.settle({**values, **each.data.bench})

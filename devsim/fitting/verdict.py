@@ -59,6 +59,7 @@ def _judge_series(series: Series) -> tuple[Judged, str]:
     errors, measured = series.errors()[series.counted][order] / series.span, series.measured[series.counted]
     if not np.isfinite(errors).all():
         return Judged(series, 1.0, 1.0, 0.0), f"The model gives no such {series.name} at all."
+    errors = np.clip(errors, -series.knee, series.knee)  # one reading at a jump must not drown the rest
     # A sweep's way back lies on top of its way out, so their neighbours in time count too.
     orders = [errors, errors[np.argsort(order)]] if series.x.name == "voltage" else [errors]
     error, shared = (
@@ -70,8 +71,8 @@ def _judge_series(series: Series) -> tuple[Judged, str]:
     significant = shared > np.clip(3 / np.sqrt(len(errors) / series.memory), 0.2, 0.7)
     if significant and judged.structure > _NEGLIGIBLE:
         return judged, (
-            f"The {series.name} departs from the model systematically, by {judged.structure:.1%} of its range against "
-            f"noise of {judged.noise:.1%}."
+            f"The {series.name} departs from the model systematically, by {judged.structure:.1%}"
+            f"{'' if series.robust else ' of its range'} against noise of {judged.noise:.1%}."
         )
     variation = np.std(np.log(np.abs(measured)) if series.relative else measured) / series.span
     if not series.may_be_noise and error > 0.6 * variation:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -30,7 +29,6 @@ class LoopBench:
     """`values` are the profile's, before the fit."""
 
     def __init__(self, model: Model, data: Measurement, values: Values) -> None:
-        self.data = data
         own = bench_parameters(model.device) if model.device else {}
         # The profile's load belongs to its oscillator. One that is given for this very file was in the loop.
         in_series = [name for name in ("R_sense", "R_s") if name in own and values.get(name)]
@@ -39,6 +37,7 @@ class LoopBench:
         self.device = device_in(self.model)
         self.has_memory = _has_memory(device_in(model), values)
         self._values = values
+        self._latest: tuple[Any, Any] = None, None  # a ranking and a report ask for the same free run
 
     def parameters(self, timed: bool) -> set[str]:
         """Return those that shape a sweep. A settled one does not show how quick the device is."""
@@ -83,14 +82,17 @@ class LoopBench:
 
     def free_run(self, values: Values, sweeps: list[Sweep]) -> tuple[FreeRun, list[float]]:
         """Also return the error of each cycle."""
+        asked = (dict(values), [id(sweep) for sweep in sweeps])
+        if asked != self._latest[0]:
+            self._latest = asked, self._free_run(values, sweeps)
+        return self._latest[1]
+
+    def _free_run(self, values: Values, sweeps: list[Sweep]) -> tuple[FreeRun, list[float]]:
         try:
-            runs = [self.measure(values, sweep) for sweep in sweeps]
+            runs, causes = [self.measure(values, sweep) for sweep in sweeps], []
         except DevsimError as error:
-            if (
-                note := f"The fitted device cannot be taken through this sweep: {error}"
-            ) not in self.data.warnings:
-                self.data.warnings.append(note)
             runs = [(sweep.forced, np.nan * sweep.levels) for sweep in sweeps]
+            causes = [f"The fitted device cannot be taken through this sweep: {error}"]
         measured, predicted, errors = [], [], []
         for sweep, (forced, response) in zip(sweeps, runs, strict=True):
             shown = replace(sweep, forced=forced if sweep.falls_back else sweep.levels, response=response)
@@ -102,7 +104,7 @@ class LoopBench:
                 if sweep.counted[rows].any()
             ]
         run = FreeRun.of([series_of(sweeps, np.concatenate([response for _, response in runs]))])
-        return replace(run, measured=_usual(measured), predicted=_usual(predicted)), errors
+        return replace(run, measured=_usual(measured), predicted=_usual(predicted), causes=causes), errors
 
 
 def series_of(sweeps: list[Sweep], model: np.ndarray) -> Series:

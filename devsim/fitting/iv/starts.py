@@ -141,7 +141,7 @@ class _Search:
         for steps, kept in ((8, count), (30, -(-count // 3))):
             found = sorted((self.descend(residuals, point, steps) for _, point in found[:kept]), key=_cost)
         # Those that have come to the same cost have most likely come to the same curve.
-        alike = sum(cost < 1.05 * found[0][0] for cost, _ in found)
+        alike = sum(cost < 1.1 * found[0][0] for cost, _ in found)
         last = [found[0], *found[max(alike, 1) :][:1]]
         return *min((self.descend(self.free, point, 20) for _, point in last), key=_cost), alike > 2
 
@@ -172,9 +172,9 @@ class _Search:
 def loop_start(
     objectives: Sequence[SweptDevice], space: ParameterSpace, required: Requirements, max_steps: int
 ) -> ParameterSpace:
-    """`max_steps` bounds each descent, and in proportion their number."""
+    """`max_steps` bounds each descent, and their number too."""
     names = [name for name in space.limits if any(name in each.parameters() for each in objectives)]
-    effort = min(max_steps / _FULL_EFFORT, 1.0)
+    effort = min(np.sqrt(max_steps / _FULL_EFFORT), 1.0)
     rounds = int(np.clip(max_steps // 50, 1, 40))
     each_file = max(_SWEEPS // len(objectives), 1) if len(objectives) > 1 else 1
     parts = [_Thinned(each, sweep) for each in objectives for sweep in each.sweeps[:each_file]]

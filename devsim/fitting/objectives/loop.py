@@ -56,7 +56,15 @@ class SweptDevice(Objective):
     def free_run(self, values: Values) -> FreeRun:
         run, errors = self.bench.free_run(values, self.sweeps)
         self.figures |= cycle_figures(errors)
-        return run
+        stepped = [self._run(values, sweep)[1] for sweep in self.sweeps]
+        expected = FreeRun.of([series_of(self.sweeps, np.concatenate(stepped))]).error
+        if run.causes or run.error < 1.5 * expected + 0.02:
+            return run
+        cause = (
+            f"The fitted device's steady curve is {expected:.1%} off, but its free run {run.error:.1%}: it does not "
+            "stay on that curve, as when it oscillates. See it with 'devsim iv'."
+        )
+        return replace(run, causes=[cause])
 
     def compare(self, values: Values) -> tuple[list[Series], list[Feature]]:
         runs = {k: self._run(values, self.sweeps[k]) for k in set(self._runs)}

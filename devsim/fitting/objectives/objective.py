@@ -37,7 +37,7 @@ class Series:
     memory: int = 1  # points over which the device's own noise may persist
     relative: bool = False  # errors count as shares of the value
     may_be_noise: bool = False  # the signal may rightly lie below the noise
-    robust: bool = False  # a few points far off, as at a jump, count less than by their squares
+    robust: bool = False  # of relative errors: they stand for themselves, and a few far off count less
 
     def errors(self) -> np.ndarray:
         return np.log(self.model / self.measured) if self.relative else self.model - self.measured
@@ -50,11 +50,16 @@ class Series:
         return self.errors()[self.counted if self.fitted is None else self.counted & self.fitted]
 
     @property
+    def knee(self) -> float:
+        """Beyond it a residual counts less than by its square: four standard deviations, as the median shows them."""
+        return max(6 * float(np.median(np.abs(self.residuals()))), 1e-6) if self.robust else np.inf
+
+    @property
     def span(self) -> float:
         """The size of the signal, which errors are set against."""
         measured = self.measured[self.counted]
         if self.relative:
-            return max(float(np.ptp(np.log(np.abs(measured)))), 1.0)
+            return 1.0 if self.robust else max(float(np.ptp(np.log(np.abs(measured)))), 1.0)
         return float(max(np.ptp(measured), 0.1 * np.abs(measured).max())) or 1.0
 
 
