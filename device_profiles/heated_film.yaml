@@ -33,7 +33,8 @@ model:
     - target = min(max(x, heated), cooled)  # between the two branches, x stays where it is
     # The last thousandth of the way is slower, or rounding would decide whether x rests on a branch.
     - pace = abs(target - x) / (abs(target - x) + 1e-3)
-    - dx/dt = pace * (target - x) / (lag * tau)
+    - aim = max(x + pace * (target - x), -1)  # the floor never acts, but lets a fixed step take the decay of x exactly
+    - dx/dt = (aim - x) / (lag * tau)
     - midway = sqrt(R_on / R_0)  # the share that puts the resistance about halfway, on a logarithmic scale
   events:
     spike: {crosses: x > midway}

@@ -26,9 +26,9 @@ model:
     - cold = I_0 * sinh(v / reach / V_0)
     - power = v / reach * cold / (V_th * I_0 * sinh(V_th / V_0))  # as a share of that at the threshold
     - leak = reach * cold * exp(warming * power^3)
-    - channel = I_hold * v / V_hold + (v - clip(v, -V_hold, V_hold)) / R_on
-    - i = leak + x * channel
-    - sustaining = V_th + (V_hold - V_th) * x
+    - sustaining = V_th + (V_hold - V_th) * x  # the voltage at which the channel neither grows nor fades
+    - knee = max(sustaining - R_on * I_hold, 0)
+    - i = leak + x * (v - clip(v, -knee, knee)) / R_on
     - dx/dt = (clip(x + (abs(v) - sustaining) / (overdrive * V_th), 0, 1) - x) / tau
   events:
     spike: {crosses: abs(v) > sustaining}

@@ -26,9 +26,10 @@ _FEW_EQUATIONS = 3
 
 
 def is_slow_to_step(model: Model) -> bool:
-    """In NumPy, a large circuit or a device with unknowns takes minutes where the accurate solver takes seconds."""
+    """Large circuits, and devices with unknowns or fast states, take far longer in NumPy than in the solver."""
     return bool(model.circuit or model.device) and (
-        len(model.derivatives) > _FEW_EQUATIONS or bool(model.unknowns)
+        len(model.derivatives) > _FEW_EQUATIONS
+        or bool(model.unknowns or (model.device and model.device.derivatives))
     )
 
 

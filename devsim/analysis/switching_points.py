@@ -17,6 +17,7 @@ _CANDIDATES = 4  # of each kind, on each leg
 _NOISE = 1e-8  # relative, of a settled voltage
 _FLOOR = 1e-12  # share of the largest current, below which a change is rounding
 _FINE = 1e-6  # relative, of the place of a jump
+_STEEP, _FOOT_ROUNDS = 10, 3  # a ratio of currents within one step; and rounds, after which a kink has faded
 _JUMP = 1e-3  # the least relative change that counts as one
 
 
@@ -36,7 +37,9 @@ def switching_points(
     curve, found = meter.settle(values, _ladder(levels), means=False), []
     floor = _FLOOR * np.nan_to_num(abs(curve.current)).max() + 1e-300
     for leg in _legs(curve):
-        found += [_jump(meter, values, leg[row : row + 2], floor) for row in _steepest(meter, leg, floor)]
+        for row in _steepest(meter, leg, floor):
+            step = leg[row : row + 2]
+            found.append(_jump(meter, values, step, floor) or _jump_at_foot(meter, values, step, floor))
         if meter.source == "current":
             found += [_fold(meter, values, *fold) for fold in _folds(leg)[: 2 * _CANDIDATES]]
     distinct: list[SwitchingPoint] = []
@@ -108,6 +111,22 @@ def _steepest(meter: SourceMeter, leg: Readings, floor: float) -> list[int]:
     peaks = np.flatnonzero((changes > _JUMP) & (changes > padded[:-2]) & (changes >= padded[2:]))
     prominence = changes / np.maximum(np.maximum(padded[:-2], padded[2:]), _JUMP)
     return sorted(peaks[np.argsort(-prominence[peaks])[:_CANDIDATES]])
+
+
+def _jump_at_foot(
+    meter: SourceMeter, values: Mapping[str, float], step: Readings, floor: float
+) -> SwitchingPoint | None:
+    """A steep on-branch hides the jump at its foot, except in the logarithm."""
+    size, narrow = abs(step.current), step
+    if meter.source != "voltage" or step.oscillating.any() or not size.max() > _STEEP * size.min():
+        return None
+    for _ in range(_FOOT_ROUNDS):
+        fine = _zoomed(meter, values, narrow)
+        row = int(np.argmax(abs(np.diff(np.log(abs(fine.current) + floor)))))
+        narrow = fine[row : row + 2]
+        if not np.ptp(narrow.current) > _JUMP * size.max():
+            return None
+    return _jump(meter, values, narrow, floor)
 
 
 def _jump(

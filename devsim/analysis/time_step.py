@@ -3,23 +3,40 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from devsim.analysis.bias_point import BiasSearch, NoBias, is_bare
 from devsim.analysis.drive_range import TOO_WEAK, WITHIN, find_range
-from devsim.analysis.firing_range import is_slow_to_step, solved_spikes
+from devsim.analysis.firing_range import is_slow_to_step, solved_spikes, spike_trains
 from devsim.analysis.relaxation import oscillator_of
-from devsim.analysis.stability import RESOLUTION, first_intervals, shortest_time_constant, time_constants
+from devsim.analysis.stability import (
+    RESOLUTION,
+    coarse_step_advice,
+    first_intervals,
+    shortest_time_constant,
+    time_constants,
+)
+from devsim.analysis.steady_rate import steady_rates
+from devsim.config.units import format_quantity
 from devsim.errors import DevsimError
 from devsim.physics.profile import Profile
 from devsim.physics.roles import LOAD, roles_of
+from devsim.solver.drive import constant
+from devsim.solver.solve import solver_of
 
 _STEPS_IN_A_PERIOD = 2  # at the device's fastest
 _STEPS_TO_A_FIRST_SPIKE = 4  # from rest, at that drive
 _MAX_SUBSTEPS = 128
+_TRIED_SUBSTEPS = (16, 32, 64, 128, 256, 512)
+_COMPARED_STEPS, _COMPARED_DRIVES, _AGREEMENT = 24, 6, 0.1  # the last is a share of the spikes
 _PROBED_STEPS = 3000
+_PROBED_DRIVES = 24  # within a window that the I-V curve gives
 _PROBED_CONSTANTS = 6  # of the longest time constant
 
 
@@ -45,9 +62,31 @@ def _probed(profile: Profile, constants: np.ndarray) -> tuple[np.ndarray, np.nda
     return drives, (all_spikes - early) / (duration / 2) * (all_spikes > 1)
 
 
-@functools.lru_cache(maxsize=64)
+def _between_branches(profile: Profile) -> Window | None:
+    """For a device on its bench, whose I-V curve says where to look."""
+    model, values, search = profile.model, profile.parameters, BiasSearch(profile)
+    try:
+        low, high = search.window(values)
+    except NoBias:
+        return None
+    if high <= low:
+        return None
+    drives = np.geomspace(low, high, _PROBED_DRIVES + 2)
+    frequency = np.pad(steady_rates(model, values, drives[1:-1], search.least_swing(values), 1e-5), 1)
+    if not len(going := np.flatnonzero(frequency)):
+        return None
+    fastest = drives[frequency.argmax()]
+    return Window(*map(float, (drives[going[0] - 1], drives[going[-1] + 1], fastest, 1 / frequency.max())))
+
+
 def window_of(profile: Profile) -> Window | None:
     """Return None for a device that never latches, or never oscillates."""
+    # The network's settings play no part, so profiles that differ only in them share the answer.
+    return _window_of(replace(profile, dt=None, substeps=1, input_scale=None, input_offset=None))
+
+
+@functools.lru_cache(maxsize=64)
+def _window_of(profile: Profile) -> Window | None:
     model, values = profile.model, profile.parameters
     if not model.needs_drive:
         return None
@@ -57,6 +96,8 @@ def window_of(profile: Profile) -> Window | None:
             return None
         drives = np.geomspace(onset, latch, 402)[1:-1]
         frequency = oscillator.frequency({**values, model.input: drives[:, None]})
+    elif model.device and not is_bare(profile) and (window := _between_branches(profile)):
+        return window
     elif "latched" in model.outputs and (found := time_constants(model, values)).size:
         drives, frequency = _probed(profile, found)
         cycling = find_range(lambda *_: np.where(frequency > 0, WITHIN, TOO_WEAK), drives[None], rounds=0)
@@ -66,6 +107,43 @@ def window_of(profile: Profile) -> Window | None:
     else:
         return None
     return Window(float(onset), float(latch), float(drives[frequency.argmax()]), float(1 / frequency.max()))
+
+
+def _first_spike(profile: Profile, window: Window) -> float:
+    """Return the seconds from rest to the first spike, at the fastest drive; 0 if that is not known."""
+    model, values = profile.model, profile.parameters
+    if oscillator := oscillator_of(model):
+        return oscillator.first_charge({**values, model.input: window.fastest})
+    for periods in (4, 32, 256, 2048) if model.device else ():
+        run = solver_of(model).one(values, constant(window.fastest), periods * window.period, 1e-5)
+        if len(run.spike_times):
+            return float(run.spike_times[0])
+    return 0.0
+
+
+def follows_solver(profile: Profile) -> bool:
+    """Is it a device with states of its own, whose fixed steps fire as the accurate solver does across its window?
+
+    Its time constants at rest say little about those while it switches, so only a trial can tell.
+    """
+    device = profile.model.device
+    return bool(device and device.derivatives) and _agrees(
+        replace(profile, input_scale=None, input_offset=None)
+    )
+
+
+@functools.lru_cache(maxsize=64)
+def _agrees(profile: Profile) -> bool:
+    assert profile.dt is not None
+    if profile.model.unknowns or not (window := window_of(profile)):
+        return False
+    drives = np.geomspace(window.onset, window.latch, _COMPARED_DRIVES + 2)[1:-1]
+    trains = spike_trains(profile, drives, profile.dt / profile.substeps, profile.integrator)
+    stepped = np.sum(list(itertools.islice(trains, _COMPARED_STEPS * profile.substeps)), 0)
+    solved = solved_spikes(profile, drives, _COMPARED_STEPS * profile.dt)
+    # A step shows at most one spike.
+    missed = np.minimum(stepped, _COMPARED_STEPS) - np.minimum(solved, _COMPARED_STEPS)
+    return bool(abs(missed).sum() <= _AGREEMENT * np.minimum(solved, _COMPARED_STEPS).sum())
 
 
 @functools.lru_cache(maxsize=64)
@@ -83,12 +161,47 @@ def _step_for(profile: Profile) -> tuple[float, int]:
             f"profile {profile.name!r} has no time scale to choose a step from. Add such as 'dt: 1 us'."
         )
     dt = window.period / _STEPS_IN_A_PERIOD if window else constants.max() / RESOLUTION
-    if window and oscillator:
-        dt = max(
-            dt, oscillator.first_charge({**values, model.input: window.fastest}) / _STEPS_TO_A_FIRST_SPIKE
-        )
+    if window:
+        dt = max(dt, _first_spike(profile, window) / _STEPS_TO_A_FIRST_SPIKE)
     dt = float(f"{dt:.2g}")
+    for substeps in _TRIED_SUBSTEPS:
+        if follows_solver(replace(profile, dt=dt, substeps=substeps)):
+            return dt, substeps
     return dt, min(math.ceil(RESOLUTION * dt / shortest_time_constant(model, values) - 1e-9), _MAX_SUBSTEPS)
+
+
+def step_advice(profile: Profile, values: Mapping[str, Any]) -> str | None:
+    """Return what the user should know about a network's time step, unless a trial shows that it will do."""
+    advice = coarse_step_advice(profile, values)
+    return None if advice is None or follows_solver(profile) else advice
+
+
+def check_oscillates(profile: Profile) -> None:
+    """Refuse a device that would fire once and stay on, unless its profile's own `dt` shows that this is meant."""
+    model = profile.model
+    if profile.dt or not model.device or "latched" not in model.outputs or oscillator_of(model):
+        return
+    if window_of(profile):
+        return
+    search = BiasSearch(profile)
+    try:
+        bench = search.find([search.load, search.capacitor]).bench
+    except NoBias as reason:
+        raise no_neuron(profile, str(reason)) from None
+    parts = ", ".join(
+        f"{name}: {format_quantity(size, profile.settable[name].unit)}" for name, size in bench.items()
+    )
+    raise DevsimError(
+        f"profile {profile.name!r}: on this bench it oscillates at no drive, so a neuron would fire once and stay on. "
+        f"Write {parts}."
+    )
+
+
+def no_neuron(profile: Profile, reason: str) -> DevsimError:
+    return DevsimError(
+        f"profile {profile.name!r} oscillates on no bench, so a neuron would fire once and stay on: {reason}. "
+        "To use it all the same, give it R_s, C_m and dt."
+    )
 
 
 def with_time_step(profile: Profile) -> Profile:

@@ -6,11 +6,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from devsim.analysis.relaxation import oscillator_of
 from devsim.config.field import Field
 from devsim.errors import warn_once
-from devsim.fitting.bench import as_oscillator, lacking
-from devsim.fitting.bias_point import load_of, propose_bias, width
+from devsim.fitting.bias_point import propose_bias
 from devsim.fitting.file_summary import file_summary
 from devsim.fitting.fitted_profile import consistent, fitted_profile
 from devsim.fitting.instrument_check import fix_channels, offset_warnings
@@ -87,29 +85,16 @@ def conclude(problem: FitProblem, optimum: Optimum) -> Fit:
         warnings.append(
             f"The fit rests on inherited values of {', '.join(sorted(leaned_on))}. Check them, or free them."
         )
-    proposal, benched = None, as_oscillator(problem.profile)
-    if any(each.kind == "iv" for each in objectives) and (oscillator := oscillator_of(benched.model)):
-        load = load_of(oscillator)
-        added = {n: benched.parameters[n] for n in lacking(problem.profile, benched.parameters)}
-        keep_load = load not in added and origins.get(load) != "inherited"
-        proposal = propose_bias(oscillator, values | added, keep_load)
-        if proposal is None:
-            warnings.append(
-                "With these values the device oscillates at no load: its hold current is below its threshold current."
-                if load or benched.model.input_unit == "A"
-                else "With these values it oscillates at no drive. To have a load proposed, give it 'role: load'."
-            )
-        else:
-            proposal = {name: value for name, value in added.items() if value} | proposal
-            if origins.get(load) == "inherited" and load not in added and width(oscillator, values) < 1.1:
-                values[load], origins[load] = proposal[load], "proposed"
+    proposed = propose_bias(problem.profile, values, origins, verdicts)
+    warnings += proposed.warnings
+    values, origins = values | proposed.replaced, origins | dict.fromkeys(proposed.replaced, "proposed")
     verdict = "poor" if causes else "good"
     files = [file_summary(v, k >= len(objectives), objectives) for k, v in enumerate(verdicts)]
     benches = [
         {key: file[key] for key in ("name", "kind", "drive", "bench") if file[key]}
         for file in files[: len(objectives)]
     ]
-    about = {"verdict": verdict, "causes": causes, "bench": benches}
+    about = {"verdict": verdict, "causes": causes, "bench": benches} | proposed.provenance
     for warning in (*warnings, *(f"The fit is poor. {cause}" for cause in causes[:3])):
         warn_once(warning, key=(warning, *values.values()))
     return Fit(
@@ -122,7 +107,7 @@ def conclude(problem: FitProblem, optimum: Optimum) -> Fit:
         profile=fitted_profile(problem, values, origins, spread, about, found.covariance),
         correlations=found.correlations,
         spread=spread,
-        proposal=proposal,
+        proposal=proposed.bias,
         files=files,
         _verdicts=verdicts,
     )

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor, nn
 
 from devsim.analysis.firing_range import input_mapping
-from devsim.analysis.stability import check_stable, coarse_step_advice, decay_rates
+from devsim.analysis.stability import check_stable, decay_rates
 from devsim.analysis.steady_start import settled_states
-from devsim.analysis.time_step import with_time_step
+from devsim.analysis.time_step import check_oscillates, step_advice, with_time_step
 from devsim.compiler import step as symbols
 from devsim.compiler.adjoint import plain
 from devsim.compiler.algebra import expand_extrema
@@ -110,6 +110,7 @@ class NeuronParameters(ExactBuffers):
         with Field(None, "Neurons").blame():
             check_neuron(model)
         _check_solvable(model, profile.parameters)
+        check_oscillates(profile)
         profile = with_time_step(profile)
         assert profile.dt is not None
         for where, names in (("parameters", given), ("learn", learn)):
@@ -156,7 +157,7 @@ class NeuronParameters(ExactBuffers):
         self._build()
         self.register_buffer("fixed_coefficients", None, persistent=False)
         self._refresh()
-        if advice := coarse_step_advice(profile, _as_numpy(start)):
+        if advice := step_advice(profile, _as_numpy(start)):
             warn_once(advice)
         if self.spread and self.shape:
             self.draw(self.shape)

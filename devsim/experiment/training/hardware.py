@@ -5,15 +5,18 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
+from devsim.analysis.bias_point import BiasSearch, NoBias, is_bare
 from devsim.analysis.firing_range import input_mapping
-from devsim.analysis.time_step import window_of, with_time_step
+from devsim.analysis.time_step import check_oscillates, no_neuron, window_of, with_time_step
 from devsim.compiler.roots import explicit
 from devsim.config.field import Field
+from devsim.errors import warn_once
 from devsim.experiment.document import Document, long_form
 from devsim.nn.cells import Cells
 from devsim.nn.parameters import check_neuron
 from devsim.nn.synapses import UPDATES
 from devsim.physics.expression import evaluate
+from devsim.physics.model import SPIKE
 from devsim.physics.profile import Profile, read_profile
 from devsim.physics.roles import characteristic
 from devsim.physics.spread import read_share
@@ -51,11 +54,16 @@ def read_hardware(document: Document) -> Hardware:
             f"model {profile.model.name!r} never fires. Name a neuron; synapses have their own key."
         )
     with given("profile").blame():
-        check_neuron(profile.model)
-        stepped = with_time_step(profile)
+        bench = _missing_bench(profile)
+        benched = profile.replace(**bench).driven_by(None) if bench else profile
+        check_neuron(benched.model)
+        check_oscillates(benched)
+        stepped = with_time_step(benched)
         scale, offset = input_mapping(stepped)
+    if reason := profile.provenance.get("no_bias"):
+        warn_once(f"profile {profile.name!r}: the measured device may not fire as this model does: {reason}.")
     neurons = stepped.replace(input_scale=scale, input_offset=offset)
-    chosen = [
+    chosen = [*bench] + [
         n
         for n in ("dt", "substeps", "input_scale", "input_offset")
         if getattr(profile, n) != getattr(neurons, n)
@@ -71,6 +79,22 @@ def read_hardware(document: Document) -> Hardware:
         with section.blame():
             Cells(synapses, (1,), seed=0)
     return Hardware(neurons, tuple(chosen), synapses, update)
+
+
+def _missing_bench(profile: Profile) -> dict[str, float]:
+    """Return the parts that make an oscillator of a bare switch. A fit's proposal goes first, as it saw the data."""
+    if not is_bare(profile) or SPIKE not in profile.model.events or profile.dt or profile.input_scale:
+        return {}
+    search, fitted = BiasSearch(profile), profile.provenance
+    if "no_bias" in fitted:
+        raise no_neuron(profile, str(fitted["no_bias"]))
+    proposed = fitted.get("proposed_bench")
+    if isinstance(proposed, dict) and proposed.keys() == search.added.keys():
+        return proposed
+    try:
+        return {name: size for name, size in search.find().bench.items() if name in search.added}
+    except NoBias as reason:
+        raise no_neuron(profile, str(reason)) from None
 
 
 def _with_spread(profile: Profile, section: Field) -> Profile:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from devsim.analysis.stability import coarse_step_advice
+from devsim.analysis.time_step import step_advice
 from devsim.errors import DevsimError
 from devsim.experiment.training.accurate_check import accurate_check
 from devsim.experiment.training.scores import summary, validation_score
@@ -49,7 +49,7 @@ def train(runner: TrialRunner, group: ProcessGroup) -> Outcome:
 
 def results_of(runner: TrialRunner, outcome: Outcome) -> dict[str, Any]:
     experiment, profile = runner.experiment, runner.experiment.hardware.neurons
-    warnings = [coarse_step_advice(profile, profile.parameters)]
+    warnings = [step_advice(profile, profile.parameters)]
     if profile.provenance.get("verdict") == "poor":
         warnings.append(
             f"The profile {profile.name!r} comes from a poor fit, so the network is only roughly of that device."
