@@ -1,8 +1,4 @@
-"""Find values at which a model oscillates as measured, from a start at which it need not oscillate at all.
-
-Units show the way. Scale every volt, ampere and second in a model's parameters, and its solution is scaled alike. So
-values that oscillate anyhow can be brought to the measured frequency and size, and only the shape is left to search.
-"""
+"""Find values at which a model oscillates as measured, from a start at which it need not oscillate at all."""
 
 from __future__ import annotations
 
@@ -10,81 +6,59 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy.optimize import least_squares
-from scipy.stats import qmc
 
-from devsim.analysis.regime import OSCILLATING, judge
-from devsim.config.units import dimension_of, format_quantity
+from devsim.config.units import format_quantity
 from devsim.errors import DevsimError
 from devsim.fitting.objectives.cycles import Cycles
 from devsim.fitting.objectives.objective import Objective, Values
-from devsim.fitting.objectives.response import unit_of
 from devsim.fitting.parameter_space import ParameterSpace
 from devsim.fitting.requirements import Requirements
-from devsim.solver.drive import UNIT_DRIVE
-from devsim.solver.solve import solver_of
-from devsim.solver.summary import FINISHED, TOO_LONG
+from devsim.fitting.similarity import Similarity
 
-_BATCH, _PERIODS, _STEPS = 64, 24, 2500  # candidates at once; and of each one's run
 _CLOSE = 0.05  # a rough misfit that no other start need better
-_SECONDS = np.array([0.0, 0.0, 1.0])
+_WIDE = 2e-3  # a difference that runs at a loose tolerance can bear
+_End = tuple[float, dict[str, float]]  # a misfit, and its values
+
+
+def affordable_steps(objectives: Sequence[Objective], space: ParameterSpace, max_steps: int) -> int:
+    """Each step runs the solver for every trace and parameter, so a model that is slow to solve gets fewer."""
+    traces = [each for each in objectives if isinstance(each, Cycles)]
+    work = [each.cycle(space.start | each.data.bench).work for each in traces]
+    if not work:
+        return max_steps
+    allowed = max_steps * (5000 + 100 * max_steps) * max(len(work), 2)
+    return int(np.clip(allowed / (sum(work) * (len(space.limits) + 1)), 1, max_steps))
 
 
 def oscillating_start(
     objectives: Sequence[Objective], space: ParameterSpace, required: Requirements, max_steps: int
 ) -> ParameterSpace:
-    """The work grows with `max_steps` up to about 100."""
-    effort = min(max_steps, 100)
-
-    def rough(values: Values) -> np.ndarray:
-        parts = [(each, each.rough({**values, **each.data.bench})) for each in objectives]
-        parts = [
-            (each, part if isinstance(each, Cycles) else part / np.sqrt(len(part))) for each, part in parts
-        ]
-        return np.nan_to_num(np.concatenate([part for _, part in parts]), nan=1.0) / np.sqrt(len(parts))
-
-    residuals_at = required.added_to(rough, 10.0)
-
-    def cost(values: Values) -> float:
-        return float(np.linalg.norm(residuals_at(values)))
-
-    def descend(values: Values, steps: int) -> tuple[float, dict[str, float]]:
-        here = space.at(values)
-        bounds = here.bounds()
-        first = np.clip(1.0, *bounds)
-
-        def tethered(point: np.ndarray) -> np.ndarray:
-            return np.append(residuals_at(here.values(point)), 0.004 * (point - first))
-
-        def jacobian(point: np.ndarray) -> np.ndarray:
-            # Steps wide enough for runs at a loose tolerance.
-            base, steps = tethered(point), np.where(point + 2e-3 < bounds[1], 2e-3, -2e-3)
-            return np.array([(tethered(point + move) - base) / move.sum() for move in np.diag(steps)]).T
-
-        found = here.values(
-            least_squares(tethered, first, jacobian, bounds, ftol=3e-3, xtol=1e-4, max_nfev=steps).x
-        )
-        return cost(found), found
-
-    traces = [each for each in objectives if isinstance(each, Cycles)]
-    widest = max(traces, key=lambda each: each.steady.amplitude)
-    scaling = _Scaling(widest, space)
-    starts = sorted(scaling.matched(space.start), key=cost)[:1]
-    ends = [descend(values, 2 + effort // 4) for values in starts]
-    if not ends or ends[0][0] > _CLOSE:
-        found = [each for values in scaling.oscillating(effort) for each in scaling.matched(values)]
-        ends += [descend(values, 2 + effort // 10) for values in sorted(found, key=cost)[: 1 + effort // 14]]
+    """Descend from the start if it oscillates, and then from the best of many others, as `max_steps` allows."""
+    search, effort = _RoughSearch(objectives, space, required, max_steps), min(max_steps, 100)
+    widest = max(search.traces, key=lambda each: each.steady.amplitude)
+    similar = Similarity(widest, space)
+    ends = [
+        search.descend(values, 8 + effort // 5) for values in search.ranked(similar.matched(space.start))[:1]
+    ]
+    if not ends or (ends[0][0] > _CLOSE and search.left > 0):
+        found: list[dict[str, float]] = []
+        for values in similar.oscillating(lambda: search.left > 0, effort):
+            found += search.ranked(similar.matched(values))[:1]
+            if search.left < 0.5 * search.budget:
+                break
+        for values in search.ranked(found)[: 1 + effort // 14]:
+            if ends and (search.left < 0.2 * search.budget or _agree(ends)):
+                break
+            ends.append(search.descend(values, 5 + effort // 10))
     if not ends:
         drive = format_quantity(widest.trace.drive, widest.model.input_unit)
         raise DevsimError(
             f"no values were found at which the model oscillates at {drive}, as {widest.data.name} does. Check the "
             "drive and the load, and that the model can oscillate; or start from values at which it does, with --set."
         )
-    ends = [
-        descend(values, 2 + effort // 3)
-        for _, values in sorted(ends, key=lambda end: end[0])[: 1 + effort // 60]
-    ]
-    for _, values in sorted(ends, key=lambda end: end[0]):
-        if all(np.isfinite(each.cycle(values | each.data.bench).period) for each in traces):
+    ends.sort(key=lambda end: end[0])
+    for _, values in [search.descend(ends[0][1], 5 + effort // 4), *ends]:
+        if all(np.isfinite(each.cycle(values | each.data.bench).period) for each in search.traces):
             return space.at(values)
     raise DevsimError(
         "no values were found at which the model oscillates in all the traces at once. Check each one's drive and "
@@ -92,111 +66,61 @@ def oscillating_start(
     )
 
 
-def _powers(unit: str) -> tuple[np.ndarray, bool]:
-    """Return a unit's powers of volts, amperes and seconds, and whether it has no kelvins or metres beside them."""
-    powers = {base: float(power) for base, power in dimension_of(unit).powers}
-    mass, current, time, length = (powers.pop(f"[{b}]", 0.0) for b in ("mass", "current", "time", "length"))
-    return np.array([mass, current + mass, time + 3 * mass]), length == 2 * mass and not powers
+def _agree(ends: list[_End]) -> bool:
+    """Is the best close enough, or fairly close and reached twice?"""
+    best, second = [*sorted(end[0] for end in ends), np.inf][:2]
+    return best < _CLOSE or (best < 3 * _CLOSE and second < 1.2 * best)
 
 
-class _Scaling:
-    """The free parameters, as the units of one trace's model let them be moved together."""
+class _RoughSearch:
+    def __init__(
+        self, objectives: Sequence[Objective], space: ParameterSpace, required: Requirements, max_steps: int
+    ) -> None:
+        self.objectives, self.space = objectives, space
+        self.traces = [each for each in objectives if isinstance(each, Cycles)]
+        self.residuals_at = required.added_to(self._rough, 10.0)
+        self.budget = (100_000 + 7000 * max_steps) * max(len(self.traces), 2)  # of work, as `Cycle` counts it
+        self._before = self._spent()
+        self._costs: dict[tuple[float, ...], float] = {}
 
-    def __init__(self, objective: Cycles, space: ParameterSpace) -> None:
-        self.objective, self.space, self.steady = objective, space, objective.steady
-        specs, bench = objective.model.parameters, objective.data.bench
-        bearing = [name for name in specs if name in objective.parameters()]
-        self.free = [name for name in bearing if name in space.limits and name not in bench]
-        self.units = {name: specs[name].unit for name in bearing}
-        self.fixed = {n: value for n in bearing if n not in self.free and (value := (space.start | bench)[n])}
-        self.powers = np.array([_powers(self.units[name])[0] for name in self.free]).reshape(-1, 3)
-        self.size = max(abs(self.steady.low), abs(self.steady.high))
+    def _spent(self) -> float:
+        return sum(each.work for each in self.traces)
 
-    def _scaled(self, values: Values, logarithms: np.ndarray) -> dict[str, float]:
-        moved = {name: values[name] * float(np.exp(x)) for name, x in zip(self.free, logarithms, strict=True)}
-        return self.space.at({**values, **moved}).start
+    @property
+    def left(self) -> float:
+        return self.budget + self._before - self._spent()
 
-    def matched(self, values: Values) -> list[dict[str, float]]:
-        """If these values oscillate, return copies that are scaled to the trace's period and size."""
-        each = self.objective
-        cycle = each.cycle({**values, **each.data.bench}, precise=False)
-        if not np.isfinite(cycle.period):
-            return []
-        wanted = np.log(
-            [self.steady.period / cycle.period, self.size / np.abs(cycle.shapes[each.main]).max()]
-        )
-        drive = [_powers(each.model.input_unit)[0]] * each.model.needs_drive
-        # The drive cannot be scaled. Nor can what is not free, but that may matter little, so both ways are tried.
-        found = [dict(values)]
-        for kept in (drive, drive + [_powers(self.units[name])[0] for name in self.fixed])[
-            : 1 + bool(self.fixed)
-        ]:
-            rows = np.array([_SECONDS, _powers(each.channel.unit)[0], *(100 * row for row in kept)])
-            scales = np.linalg.lstsq(rows, np.append(wanted, np.zeros(len(kept))), rcond=None)[0]
-            found.append(self._scaled(values, self.powers @ scales))
-        return found[not self.fixed :]
+    def _rough(self, values: Values) -> np.ndarray:
+        parts = []
+        for each in self.objectives:
+            part = each.rough({**values, **each.data.bench})
+            parts.append(part if isinstance(each, Cycles) else part / np.sqrt(len(part)))
+        return np.nan_to_num(np.concatenate(parts), nan=1.0) / np.sqrt(len(parts))
 
-    def _natural(self) -> dict[str, float]:
-        """Return the start with the parameters of each unit moved together, to the size that the trace suggests."""
-        each, start = self.objective, self.space.start
-        known = [(_SECONDS, self.steady.period / 5, 10.0), (_powers(each.channel.unit)[0], self.size, 10.0)]
-        known += [(_powers(each.model.input_unit)[0], abs(each.trace.drive), 1.0)] * bool(each.trace.drive)
-        known += [(_powers(unit)[0], np.abs(signal).max(), 1.0) for unit, signal in self._others()]
-        for weight, given in ((1.0, self.fixed), (0.01, {name: start[name] for name in self.free})):
-            plain = [name for name, value in given.items() if value and _powers(self.units[name])[1]]
-            known += [(_powers(self.units[name])[0], abs(given[name]), weight) for name in plain]
-        rows, sizes, weights = map(np.array, zip(*known, strict=True))
-        scales = np.linalg.lstsq(rows * weights[:, None], np.log(sizes) * weights, rcond=None)[0]
+    def cost(self, values: Values) -> float:
+        if (key := tuple(values.values())) not in self._costs:
+            self._costs[key] = float(np.linalg.norm(self.residuals_at(values)))
+        return self._costs[key]
 
-        plain = np.array([bool(_powers(self.units[name])[1] and start[name]) for name in self.free], bool)
-        off = self.powers @ scales - np.log([abs(start[name]) or 1 for name in self.free])
-        # What holds kelvins or metres has no natural size, and goes along with the others.
-        along = np.linalg.lstsq(self.powers[plain], off[plain], rcond=None)[0] if plain.any() else np.zeros(3)
-        moves = [
-            off[plain & (self.powers == row).all(1)].mean() if is_plain and row.any() else row @ along
-            for row, is_plain in zip(self.powers, plain, strict=True)
-        ]
-        return self._scaled(start, np.array(moves))
+    def ranked(self, candidates: list[dict[str, float]]) -> list[dict[str, float]]:
+        return sorted(candidates, key=self.cost)
 
-    def _others(self) -> list[tuple[str, np.ndarray]]:
-        signals = self.objective.trace.signals
-        return [(unit_of(name), signal) for name, signal in signals.items() if name != self.objective.main]
+    def descend(self, values: Values, steps: int) -> _End:
+        """It ends early once it has used half of the work that was left."""
+        here, reserve = self.space.at(values), max(self.left / 2, 0)
+        bounds = here.bounds()
+        first, latest = np.clip(1.0, *bounds), np.empty(0)
 
-    def oscillating(self, effort: int) -> list[dict[str, float]]:
-        """Return values that oscillate at the trace's drive, from among many that are scattered about."""
-        each, model = self.objective, self.objective.model
-        if not self.free:
-            return []
-        # In e-folds. A temperature is mostly an absolute one, and a plain number an exponent.
-        widths = np.where(self.powers.any(1), 3.0, [0.1 if self.units[n] == "K" else 1.2 for n in self.free])
-        pace = self.powers[:, 2] * self._keeps_time()
-        points = qmc.Sobol(len(self.free), seed=0)
-        duration, centres = _PERIODS * self.steady.period, [self._natural(), self.space.start]
-        found: list[dict[str, float]] = []
-        for batch in range(4 + effort // 5):
-            steps = (
-                (2 * points.random(_BATCH) - 1) * widths * np.linspace(0.25, 1 + batch / 12, _BATCH)[:, None]
-            )
-            tried = [self._scaled(centres[k % 4 == 3], row) for k, row in enumerate(steps)]
-            tried = [values for values in tried if model.first_broken(values | each.data.bench) < 0]
-            if not tried:
-                continue
-            table = {
-                name: np.array([values[name] for values in tried]) for name in tried[0]
-            } | each.data.bench
-            gains = np.full(len(tried), each.trace.drive)
-            outcome = solver_of(model).many(table, UNIT_DRIVE, gains, duration, 1e-5, max_steps=_STEPS)
-            runs, judged = outcome.summaries, judge(model, table, outcome, duration, steady=True)
-            steadily = (runs["status"] == FINISHED) & (judged["regime"] == OSCILLATING)
-            too_fast = (runs["status"] == TOO_LONG) & (runs["cycles"] > 0)
-            for k in np.flatnonzero(steadily | too_fast):
-                found.append(
-                    self._scaled(tried[k], pace * np.log(self.steady.period / runs["last_period"][k]))
-                )
-            if len(found) >= 6 + effort // 2:
-                break
-        return found[: 6 + effort // 2]
+        def tethered(point: np.ndarray) -> np.ndarray:
+            nonlocal latest
+            latest = np.append(self.residuals_at(here.values(point)), 0.004 * (point - first))
+            return latest
 
-    def _keeps_time(self) -> bool:
-        """Do the free parameters alone set the pace?"""
-        return not any(_powers(self.units[name])[0][2] for name in self.fixed)
+        def jacobian(point: np.ndarray) -> np.ndarray:
+            base, moves = latest, np.diag(np.where(point + _WIDE < bounds[1], _WIDE, -_WIDE))
+            if self.left < reserve:
+                return np.zeros((len(base), len(point)))
+            return np.array([(tethered(point + move) - base) / move.sum() for move in moves]).T
+
+        best = least_squares(tethered, first, jacobian, bounds, ftol=5e-3, xtol=1e-4, max_nfev=steps)
+        return self.cost(found := here.values(best.x)), found

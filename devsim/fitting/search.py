@@ -14,7 +14,7 @@ from devsim.fitting.iv.starts import loop_start
 from devsim.fitting.objectives.cycles import Cycles
 from devsim.fitting.objectives.loop import SweptDevice
 from devsim.fitting.objectives.objective import Feature, Objective, Series, Values, widening
-from devsim.fitting.oscillating_start import oscillating_start
+from devsim.fitting.oscillating_start import affordable_steps, oscillating_start
 from devsim.fitting.parameter_space import ParameterSpace
 from devsim.fitting.requirements import Requirements
 
@@ -85,10 +85,12 @@ def refine(
 ) -> Optimum:
     """Each round weighs the series anew, by the noise that the last one left."""
     swept = all(isinstance(each, SweptDevice) for each in objectives)  # which start near, and cost more
+    cycles = any(isinstance(each, Cycles) for each in objectives)
     for _ in range(2 if swept else 3):
+        steps = affordable_steps(objectives, space, max_steps)
         weighed = WeightedResiduals(objectives, space.start)
         values, converged = space.minimise(
-            required.added_to(weighed, 1e4), 0.02, max_steps, 1e-4 if swept else 1e-8
+            required.added_to(weighed, 1e4), 0.02, steps, 1e-4 if swept else 1e-5 if cycles else 1e-8
         )
         space = space.at(values)
         for each in objectives:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+
 import numpy as np
 from scipy import ndimage, special
 
@@ -44,6 +46,13 @@ class SteadyCycles:
         # A glitch is one sample, while clipping takes the same part of every cycle.
         self.is_clipped = bool((self.inside & ~valid).sum() > max(len(self.periods) / 2, 4))
         # A sharp corner falls between two samples.
+        corners = sum(_step_beside_the_top(time, sign * values, cuts) for sign in (1, -1))
+        noise = np.hypot(noise, max(corners - 2 * noise_of(values), 0))
+        # The share of a cycle until the other edge.
+        others = crossings[not self.falling :: 2]
+        self.duties = (
+            np.interp(others[(others > cuts[0]) & (others < cuts[-1])], cuts, np.arange(len(cuts))) % 1
+        )
         self.amplitude_error = float(
             np.hypot(noise, self.amplitude * (0.005 + 1 / self.samples_in_a_cycle / 4))
         )
@@ -58,6 +67,13 @@ def _first_steady(time: np.ndarray, values: np.ndarray, cuts: np.ndarray) -> int
     allowed = np.maximum(4 * later.std(0, ddof=1), 0.1 * later[:, 1].mean())
     alike = (np.abs(marks - later.mean(0)) <= allowed).all(1)
     return int(min(np.argmax(alike), len(marks) // 2, len(marks) - 3))
+
+
+def _step_beside_the_top(time: np.ndarray, values: np.ndarray, cuts: np.ndarray) -> float:
+    """Return how far a cycle's highest sample usually lies above the nearer of its neighbours."""
+    ends = np.searchsorted(time, cuts)
+    tops = np.clip([a + values[a : b + 1].argmax() for a, b in itertools.pairwise(ends)], 1, len(values) - 2)
+    return float(np.median(values[tops] - np.maximum(values[tops - 1], values[tops + 1])))
 
 
 def _top(folded: np.ndarray) -> tuple[float, float]:

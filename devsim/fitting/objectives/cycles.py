@@ -29,6 +29,7 @@ class _Seen:
 
     signals: dict[str, np.ndarray]  # at the measured samples
     amplitude: float
+    duty: float  # the share of it from the edge that it is cut on to the other
     lag: float
     offset: float
 
@@ -38,7 +39,8 @@ class Cycles(SteadyOscillation):
 
     def __init__(self, model: Model, trace: Trace) -> None:
         super().__init__(model, trace)
-        self.periods = _PERIODS
+        self.periods, self.work = _PERIODS, 0.0
+        self._jumps = _beside_a_jump(trace.signals[self.main]).sum().item() > len(self.steady.periods)
         self.valid = {
             name: self.steady.inside & trace.valid[name] & ~_beside_a_jump(signal)
             for name, signal in trace.signals.items()
@@ -48,7 +50,9 @@ class Cycles(SteadyOscillation):
         return bearing_on(self.model, *self.outputs.values()) - {self.model.input}
 
     def cycle(self, values: Values, precise: bool = True) -> Cycle:
-        return limit_cycle(self.reader, values, self.trace.drive, self.steady.period, self.periods, precise)
+        cycle = limit_cycle(self.reader, values, self.trace.drive, self.steady.period, self.periods, precise)
+        self.work += cycle.work
+        return cycle
 
     def _seen(self, cycle: Cycle) -> _Seen:
         steady, shape, rows = self.steady, cycle.shapes[self.main], self.valid[self.main]
@@ -68,9 +72,9 @@ class Cycles(SteadyOscillation):
         }
         offset = self.channel.best_offset(signals[self.main][rows], measured)
         signals[self.main] += offset
-        return _Seen(
-            signals, np.ptp(passed) if lag and np.isfinite(cycle.period) else cycle.amplitude, lag, offset
-        )
+        amplitude = np.ptp(passed) if lag and np.isfinite(cycle.period) else cycle.amplitude
+        duty = (_edge(passed, not steady.falling) - _edge(passed, steady.falling)) % 1
+        return _Seen(signals, amplitude, duty, lag, offset)
 
     def channel_at(self, values: Values) -> tuple[float, float]:
         if not self.channel.fitted:
@@ -85,6 +89,7 @@ class Cycles(SteadyOscillation):
         slower = np.log(cycle.period / steady.period) if np.isfinite(cycle.period) else 1.0
         parts = [[3 * slower, np.arcsinh(np.log(seen.amplitude / steady.amplitude + 1e-12))]]
         parts += [[cycle.unsettled if np.isfinite(cycle.period) else -1.0]]
+        parts += [[np.log((seen.duty + 0.01) / (steady.duties.mean() + 0.01)) / 2]] * self._jumps
         for name, measured in self.trace.signals.items():
             rows = self.valid[name]
             errors, bins = (seen.signals[name] - measured)[rows], (steady.place[rows] * _BINS).astype(int)
@@ -116,6 +121,10 @@ class Cycles(SteadyOscillation):
         marks += [Feature("mean", self.channel.unit, *means, 0.01 * size)]
         # Or a ringing that dies away slowly would pass for a small oscillation.
         marks += [Feature("drift in amplitude", "1", 0.0, cycle.unsettled, 0.03)]
+        if self._jumps:  # the samples that tell when are left out
+            marks += [
+                Feature.of("duty cycle", "1", steady.duties, seen.duty, 0.3 / steady.samples_in_a_cycle)
+            ]
         if not steady.is_clipped:
             unit = self.channel.unit
             marks += [Feature("amplitude", unit, steady.amplitude, seen.amplitude, steady.amplitude_error)]
@@ -128,7 +137,7 @@ class Cycles(SteadyOscillation):
 def _beside_a_jump(values: np.ndarray) -> np.ndarray:
     """Such samples could belong to either side."""
     steps = np.abs(np.diff(values))
-    jumps = steps > max(0.25 * np.ptp(values), 6 * noise_of(values), 8 * np.median(steps))
+    jumps = steps > max(0.15 * np.ptp(values), 6 * noise_of(values), 8 * np.median(steps))
     return np.append(jumps, False) | np.append(False, jumps)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from devsim.solver.solve import Solution, solver_of
 
 POINTS = 512  # in a cycle
 _FAINT = 1e-4  # of a signal: smaller ripples may be the solver's own
-_STEPS_IN_A_PERIOD = 2000  # at most
+_STEPS_IN_A_PERIOD = 4000  # at most
 
 
 class Course:
@@ -27,6 +27,7 @@ class Course:
         self.time, self.signals = time, signals
         # An event's time stands twice.
         breaks, rows = np.diff(time) <= 1e-10 * time[-1], np.arange(len(time))
+        self._breaks = np.flatnonzero(breaks)
         self._first = np.maximum.accumulate(np.where(np.append(True, breaks), rows, 0))
         self._last = np.minimum.accumulate(np.where(np.append(breaks, True), rows, rows[-1])[::-1])[::-1]
 
@@ -39,6 +40,17 @@ class Course:
         for order in (1, 2, 3):  # Neville's scheme
             y = y[:-1] + (y[1:] - y[:-1]) * (times - t[:-order]) / (t[order:] - t[:-order])
         return np.where(last - first >= 3, y[0], np.interp(times, self.time, values))
+
+    def over(self, name: str, start: float, end: float) -> np.ndarray:
+        """Return POINTS values between these times. A jump's cell is shared out, so that they move smoothly with it."""
+        grid = start + (end - start) * (np.arange(POINTS) + 0.5) / POINTS
+        found, values = self.at(name, grid), self.signals[name]
+        rows = self._breaks[(self.time[self._breaks] > start) & (self.time[self._breaks] < end)]
+        cells, shares = np.divmod((self.time[rows] - start) / (end - start) * POINTS, 1)
+        np.add.at(
+            found, cells.astype(int) % POINTS, (values[rows + 1] - values[rows]) * ((shares > 0.5) - shares)
+        )
+        return found
 
     def around(self, name: str, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return times and values, [rows, points], closely spaced from the step before each row to that after."""
@@ -73,6 +85,13 @@ class Cycle:
     amplitude: float  # of the first signal; where the swings die away, far below what can be seen
     shapes: dict[str, np.ndarray]  # POINTS values over the period
     unsettled: float = 0.0  # the e-folds by which the amplitude had still to change when the run ended
+    work: float = 0.0
+
+
+def work_of(model: Model, steps: float) -> float:
+    """Return what a run cost, in steps of a small model. Unlike seconds, that is the same on every machine."""
+    size = max(1, len(model.derivatives) / 3)
+    return float(800 + steps * size * (3.5 if model.unknowns else 1))
 
 
 def limit_cycle(
@@ -82,16 +101,13 @@ def limit_cycle(
     duration, source = periods * period, constant(drive)
     if precise:
         source = source.split_at(duration - np.linspace(0, 4 * period, 384)[1:])
+    model, max_steps = outputs.model, _STEPS_IN_A_PERIOD * periods // (1 if precise else 3)
     try:
-        solution = solver_of(outputs.model).one(
-            values,
-            source,
-            duration,
-            1e-8 if precise else 1e-6,
-            _STEPS_IN_A_PERIOD * periods // (1 if precise else 4),
-        )
+        solution = solver_of(model).one(values, source, duration, 1e-8 if precise else 1e-6, max_steps)
     except DevsimError:
-        return Cycle(np.nan, np.nan, {name: np.full(POINTS, np.nan) for name in outputs.names})
+        shapes = {name: np.full(POINTS, np.nan) for name in outputs.names}
+        return Cycle(np.nan, np.nan, shapes, work=work_of(model, max_steps / 2))
+    work = work_of(model, solution.outcome.summaries["steps"][0])
     course, name = outputs.course(values, solution), outputs.names[0]
     time, main = course.time, course.signals[name]
     late = main[np.searchsorted(time, 0.4 * duration) :]
@@ -99,12 +115,12 @@ def limit_cycle(
     if np.ptp(main[np.searchsorted(time, 0.75 * duration) :]) > faint:
         for since in (0.75, 0.4, 0.1):
             if cycle := _last_cycle(course, name, since * duration):
-                return cycle
+                return replace(cycle, work=work)
     # The sooner it came to rest, the farther it is from oscillating, which gives a search its direction.
     moving = np.flatnonzero(np.abs(main - main[-1]) > faint)
     share = time[moving[-1]] / duration if len(moving) else 0.0
     resting = {name: np.full(POINTS, signal[-1]) for name, signal in course.signals.items()}
-    return Cycle(np.nan, faint * (0.01 + share) ** 2, resting)
+    return Cycle(np.nan, faint * (0.01 + share) ** 2, resting, work=work)
 
 
 def _last_cycle(course: Course, name: str, since: float) -> Cycle | None:
@@ -120,8 +136,10 @@ def _last_cycle(course: Course, name: str, since: float) -> Cycle | None:
     after = np.maximum((near >= level).argmax(1), 1)
     (t0, t1), (y0, y1) = (np.array([each[[0, 1], after - 1], each[[0, 1], after]]) for each in (times, near))
     start, end = t0 + (t1 - t0) * np.clip(np.nan_to_num((level - y0) / (y1 - y0)), 0, 1)
-    grid = start + (end - start) * (np.arange(POINTS) + 0.5) / POINTS
-    shapes = {each: course.at(each, grid) for each in course.signals}
+    # Where the signal jumps through the level, the event has the exact time.
+    jumps = time[rises[-2:]] - time[rises[-2:] - 1] <= 1e-10 * time[-1]
+    start, end = np.where(jumps, time[rises[-2:]], (start, end))
+    shapes = {each: course.over(each, start, end) for each in course.signals}
 
     gap = (len(rises) - 2) // 3
     swings = _swings(course, name, [rises[k : k + 2] for k in len(rises) - 2 - gap * np.array([2, 1, 0])])
