@@ -20,7 +20,7 @@ from devsim.fitting.objectives.response import unit_of
 from devsim.fitting.parameter_space import ParameterSpace
 from devsim.solver.drive import UNIT_DRIVE
 from devsim.solver.solve import solver_of
-from devsim.solver.summary import FINISHED, TOO_LONG
+from devsim.solver.summary import FINISHED, NO_SOLUTION, TOO_LONG
 
 _BATCH, _PERIODS, _STEPS = 32, 24, 2500  # candidates at once; and of each one's run
 _SECONDS = np.array([0.0, 0.0, 1.0])
@@ -31,6 +31,11 @@ def _powers(unit: str) -> tuple[np.ndarray, bool]:
     powers = {base: float(power) for base, power in dimension_of(unit).powers}
     mass, current, time, length = (powers.pop(f"[{b}]", 0.0) for b in ("mass", "current", "time", "length"))
     return np.array([mass, current + mass, time + 3 * mass]), length == 2 * mass and not powers
+
+
+def _is_atomic(unit: str) -> bool:
+    """Is it a charge or an energy, perhaps per kelvin?"""
+    return tuple(_powers(unit)[0]) in ((0, 1, 1), (1, 1, 1))
 
 
 class Similarity:
@@ -44,6 +49,11 @@ class Similarity:
         self.units = {name: specs[name].unit for name in bearing}
         self.fixed = {n: value for n in bearing if n not in self.free and (value := (space.start | bench)[n])}
         self.powers = np.array([_powers(self.units[name])[0] for name in self.free]).reshape(-1, 3)
+        # Beside a constant such as k_B or the electron's charge, an energy is a property of the material.
+        constants = [name for name in self.fixed if _is_atomic(self.units[name])]
+        self.fixed = {name: value for name, value in self.fixed.items() if name not in constants}
+        if constants:
+            self.powers[[_is_atomic(self.units[n]) and _powers(self.units[n])[1] for n in self.free]] = 0
         self.size = max(abs(self.steady.low), abs(self.steady.high))
 
     def _scaled(self, values: Values, logarithms: np.ndarray) -> dict[str, float]:
@@ -123,7 +133,9 @@ class Similarity:
             gains = np.full(len(tried), each.trace.drive)
             outcome = solver_of(model).many(table, UNIT_DRIVE, gains, duration, 1e-5, max_steps=_STEPS)
             runs, judged = outcome.summaries, judge(model, table, outcome, duration, steady=True)
-            each.work += work_of(model, runs["steps"].sum())
+            each.work += work_of(
+                model, runs["steps"].sum() + _STEPS * np.count_nonzero(runs["status"] == NO_SOLUTION)
+            )
             steadily = (runs["status"] == FINISHED) & (judged["regime"] == OSCILLATING)
             too_fast = (runs["status"] == TOO_LONG) & (runs["cycles"] > 0)
             for k in np.flatnonzero(steadily | too_fast):

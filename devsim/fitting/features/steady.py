@@ -38,7 +38,8 @@ class SteadyCycles:
         count, scatter = len(self.periods), self.periods.var(ddof=1)
         beside = len(folded) // 16 + 1
         edge = np.abs(folded[:beside].mean() - folded[-beside:].mean()) * 16 / self.period
-        blur = min(2 * (noise_of(values) / max(edge, self.amplitude / self.period)) ** 2, 0.9 * scatter)
+        expected = 2 * (noise_of(values) / max(edge, self.amplitude / self.period)) ** 2
+        blur = 0.95 * scatter if scatter < 3 * expected else expected
         few = special.stdtrit(max(count - 1, 1), 0.975) / 1.96
         self.period_error = float(
             np.hypot(few * np.sqrt((scatter - blur + blur / count) / count), 1e-4 * self.period)
