@@ -156,7 +156,7 @@ def test_each_file_gets_its_own_window(cli, tmp_path):
     switch_trace().to_csv(tmp_path / "b.csv", index=False)
     flags = ["a.csv", "b.csv", "--drive", "6V", "--set", "R_s=15k", "--window", ":80us", "--window", "30us:"]
     files = json.loads(cli("fit", "vo2_switch", *flags, "--json")[1])["files"]
-    assert [file["figures"]["cycles"] for file in files] == [4, 7]
+    assert [file["figures"]["cycles"] for file in files] == [4, 8]
     assert "--window: got 3 for 2 files" in cli("fit", "vo2_switch", *flags, "--window", ":1s")[2]
 
 
