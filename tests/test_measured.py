@@ -86,3 +86,13 @@ def test_a_yaml_model_predicts_measured_pulses_better_than_a_constant_conductanc
     )
     for figures in (file["figures"] for file in fit.files[9:]):
         assert figures["error_while_driven"] < 0.6 * figures["error_of_a_constant_gain"]
+
+
+@pytest.mark.long
+def test_measured_oscillations_at_two_currents():
+    files = sorted((SHARED_DATA / "measured").glob("vo2_oscillation_*.csv"))
+    fit = devsim.fit("lagged_switch", files, columns="time=1:ns,current=2:uA,voltage=3:mV", max_steps=30)
+    for drive, frequency, amplitude in (("349 uA", 48.8e6, 0.06), ("586 uA", 61e6, 0.0115)):
+        run = devsim.simulate(fit.profile, drive, "2 us")
+        assert run.frequency == pytest.approx(frequency, rel=0.05)
+        assert run.amplitude == pytest.approx(amplitude, rel=0.25)

@@ -49,6 +49,7 @@ def figures_of(time, voltage):
     return {"frequency": (len(rises) - 1) / np.ptp(time[rises]), "amplitude": np.ptp(voltage)}
 
 
+@pytest.mark.long
 def test_a_held_out_trace_that_is_slower_is_poor():
     trace = switch_trace()
     fit = devsim.fit("vo2_switch", trace, hold_out=trace * [1.15, 1], **BENCH)
@@ -186,14 +187,14 @@ def test_two_negative_pulses_from_a_start_that_does_not_oscillate_predict_a_thir
     rng, time, files = np.random.default_rng(0), np.linspace(0, 2.4e-4, 1500), []
     for level in (-1.2e-3, -2.8e-3, -2e-3):
         current = lambda t, level=level: level * np.interp(t, [1e-5, 3e-5, 2.1e-4, 2.2e-4], [0, 1, 1, 0])  # noqa: E731
-        columns = {"drive (A)": current(time), "V (V)": lagged_voltage(time, current)}
+        columns = {"I (A)": current(time), "V (V)": lagged_voltage(time, current)}
         files.append(
             pd.DataFrame({"t (s)": time} | {n: digitised(y, rng, 0.002, 12) for n, y in columns.items()})
         )
     start = devsim.load_profile("lagged_switch").replace(C_m="1 uF", V_c="50 V", n=4)
     assert devsim.simulate(start, "-2mA", 1).regime != "oscillating"
     fit = devsim.fit(start, files[:2], hold_out=files[2])
-    assert "Its plateau of -1.2 mA is fitted" in fit.warnings[0]
+    assert "Its plateau of -1.2 mA is fitted" in fit.warnings[1] and "taken as the drive" in fit.warnings[0]
     assert [file["verdict"] for file in fit.files] == ["good"] * 3 and fit.files[2]["error"] < 0.03
     assert [fit[n].value for n in ("V_c", "R_on")] == pytest.approx([2.5, 400], rel=0.1)
 
@@ -226,3 +227,12 @@ def test_a_switch_from_its_current_alone():
 def test_a_model_that_cannot_oscillate_is_refused():
     with pytest.raises(devsim.DevsimError, match="no values were found at which the model oscillates at 6 V"):
         devsim.fit("vteam", switch_trace(), max_steps=5, **BENCH)
+
+
+def test_a_flat_current_beside_an_oscillating_voltage_is_the_drive_and_no_loop():
+    rng, device = np.random.default_rng(0), SWITCH | {"R_s": 1e9}
+    trace = exact_trace(device, 3e5, rng, cycles=8, samples=1500, jitter=0)
+    trace["current (A)"] = rng.normal(3e-4, 1e-6, len(trace))
+    fit = devsim.fit("ideal_switch", trace)
+    assert (fit.verdict, fit.files[0]["kind"]) == ("good", "oscillation")
+    assert fit["C_m"].value == pytest.approx(2e-9, rel=0.05, abs=0)

@@ -20,7 +20,7 @@ from devsim.fitting.objectives.objective import Objective, Values
 from devsim.fitting.objectives.pulses import Pulses
 from devsim.fitting.objectives.response import UNITS, bearing_on, observable, probes
 from devsim.fitting.objectives.thermal import Thermal
-from devsim.fitting.objectives.traces import trace_objective
+from devsim.fitting.objectives.traces import find_steady_source, trace_objective
 from devsim.physics.expression import Node
 from devsim.physics.model import Model
 from devsim.physics.profile import Profile
@@ -31,6 +31,8 @@ KINDS = ("iv", "oscillation", "response", "frequency", "temperature", "pulses")
 
 
 def objective_of(profile: Profile, data: Measurement, kind: str | None) -> Objective:
+    if kind in (None, "oscillation"):
+        find_steady_source(profile.model, data)
     model, values = on_its_source(profile, data).model, {**profile.parameters, **data.bench}
     oscillator = oscillator_of(as_oscillator(profile).model)
     _find_named_drive(model, data)

@@ -28,6 +28,24 @@ from devsim.physics.model import SPIKE, Model
 from devsim.solver.drive import Drive, constant, read_drive, waveform
 
 
+def find_steady_source(model: Model, data: Measurement) -> None:
+    """Of a voltage and a current in time, one that stays flat while the other oscillates is the drive."""
+    columns = [data.table.having(role) for role in ("time", *UNITS)]
+    if data.drive.value is not None or data.drive_columns(model.input) or any(len(c) != 1 for c in columns):
+        return
+    table = np.array([found[0].values for found in columns])
+    table = table[:, np.isfinite(table).all(0)]
+    if table.shape[1] < 24 or (np.diff(table[0]) < 0).any():
+        return
+    start, end = data.instrument.window or (-np.inf, np.inf)
+    time, *signals = table[:, (table[0] >= start) & (table[0] <= end)]
+    for k, unit in enumerate(UNITS.values()):
+        suits = model.needs_drive and (model.device or model.input_unit == unit) and len(time) >= 24
+        if suits and oscillating_plateau(time, signals[k], signals[1 - k]):
+            data.assume(columns[1 + k][0], "drive", "since it stays flat while the other oscillates")
+            return
+
+
 def trace_objective(
     model: Model,
     values: Values,
