@@ -14,7 +14,7 @@ from devsim.experiment.fit import run_fit
 from devsim.experiment.progress import Progress
 from devsim.files import file_hashes
 from devsim.fitting.ranking import AUTO
-from devsim.fitting.wafer.each import PILOT, fit_each
+from devsim.fitting.wafer.each import FIT, PILOT, REFIT, fit_each
 from devsim.fitting.wafer.files import WaferFile, asks_for_each, read_files
 from devsim.fitting.wafer.outcome import Outcome
 from devsim.physics.profile import Profile, read_profile
@@ -22,6 +22,13 @@ from devsim.report.page import write_report
 from devsim.runs.folder import RunFolder, versions
 from devsim.sweeps.parts import Parts
 from devsim.sweeps.resumable import Executor, resumable_map
+
+# What the progress bar says, and its steps for each file.
+_STAGES = {
+    PILOT: ("choosing where to start", 0),
+    FIT: ("fitting each file", 1),
+    REFIT: ("searching further", 1),
+}
 
 
 def run_fits(document: Document, out: Path | None, resume: bool, progress: Progress) -> dict[str, Any]:
@@ -43,16 +50,18 @@ def _run_each(document: Document, out: Path | None, resume: bool, progress: Prog
     def stored(
         stage: str, execute: Executor[WaferFile, Outcome], some: Sequence[WaferFile]
     ) -> Iterator[tuple[WaferFile, Outcome]]:
+        label, steps = _STAGES[stage]
+        if stage == REFIT:
+            progress.advance(label, steps * (len(files) - len(some)))
         for file, outcome, fresh in resumable_map(execute, some, _Outcomes(folder, stage)):
-            label = "choosing where to start" if stage == PILOT else f"of {len(files):,} files"
-            progress.advance(label if fresh else "kept", int(stage != PILOT))
+            progress.advance(label if fresh else "kept", steps)
             yield file, outcome
 
-    progress.start(len(files))
+    progress.start(len(files) * sum(steps for _, steps in _STAGES.values()))
     try:
         wafer = fit_each(document.settings, files, first, stored)
     except DevsimError:
-        if not resume and not (folder.path / "parts" / "fit").exists():
+        if not resume and not (folder.path / "parts" / FIT).exists():
             _take_back(folder, was_there)
         raise
     wafer.profile.save(folder.path / "profile.yaml", overwrite=True)

@@ -115,18 +115,18 @@ def test_a_run_resumes_and_does_only_what_is_missing_or_damaged(cli, monkeypatch
     write_wafer("wafer", 2, 2)
     fit_alone, calls = each_module.fit_alone, []
 
-    def interrupted(settings, start, file):
+    def interrupted(settings, start, file, nearby):
         calls.append(file.position)
         if len(calls) == 6:  # after two pilots and three files
             raise KeyboardInterrupt
-        return fit_alone(settings, start, file)
+        return fit_alone(settings, start, file, nearby)
 
     monkeypatch.setattr(each_module, "fit_alone", interrupted)
     assert cli(*EACH, "--out", "out")[0] and "--resume" in cli(*EACH, "--out", "out")[2]
     assert "settings.max_steps differs" in cli(*EACH, "--out", "out", "--resume", "--max-steps", 9)[2]
     part = Path("out/parts/fit/1.json")
     part.write_text(part.read_text().replace("2", "3"))
-    assert cli(*EACH, "--out", "out", "--resume")[0] == 0 and calls[6:] == [1, 3]
+    assert cli(*EACH, "--out", "out", "--resume")[0] == 0 and calls[6:8] == [1, 3]
     files = sorted(Path("wafer").iterdir())
     whole = devsim.fit("ideal_switch", files, each=True, group=r"dev(\d+)", processes=1)
     assert devsim.load_profile("out/profile.yaml") == whole.profile

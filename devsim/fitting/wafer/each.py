@@ -1,4 +1,8 @@
-"""Fit every file alone: first a few, which choose the model and its starting values, and then all."""
+"""Fit every file alone.
+
+A few pilots choose the model and its starting values. A short search from there suits most files, and those that
+it leaves worse off than the others get a full one.
+"""
 
 from __future__ import annotations
 
@@ -22,7 +26,8 @@ from devsim.sweeps.cluster import on_cluster
 from devsim.sweeps.processes import cores, in_processes
 from devsim.sweeps.resumable import Executor
 
-PILOT, FIT = "pilot", "fit"
+PILOT, FIT, REFIT = "pilot", "fit", "refit"
+_WORSE = 1.3  # times the usual error
 _PILOTS = 2  # at a time, however many cores there are, so that every machine chooses alike
 _MAX_LIFELESS = 4  # pilots, before the devices are taken not to be switches
 
@@ -42,7 +47,7 @@ def fit_each(
     """`first` is the profile that `settings` names; None for "auto"."""
 
     def fitted(stage: str, shared: Field, start: Profile | None, some: Sequence[WaferFile]) -> list[Outcome]:
-        execute = partial(_execute, settings, partial(fit_alone, shared, start))
+        execute = partial(_execute, settings, partial(fit_alone, shared, start, nearby=stage == FIT))
         found = {file.position: outcome for file, outcome in carry_out(stage, execute, some)}
         return [found[file.position] for file in some]
 
@@ -52,7 +57,12 @@ def fit_each(
     winners = [pilot for pilot in pilots if pilot.fit["ranking"][0]["profile"] == ranking[0]["profile"]]
     leader = min(winners or pilots, key=lambda pilot: pilot.error)
     start = load_profile(leader.profile)
-    outcomes = fitted(FIT, _for_one_model(shared, start, list(leader.fit["parameters"])), start, files)
+    shared = _for_one_model(shared, start, list(leader.fit["parameters"]))
+    outcomes = fitted(FIT, shared, start, files)
+    usual = min(leader.error, float(np.median([outcome.error for outcome in outcomes])))
+    again = [file for file in files if _may_do_better(outcomes[file.position], leader, usual)]
+    for file, outcome in zip(again, fitted(REFIT, shared, start, again), strict=True):
+        outcomes[file.position] = min(outcomes[file.position], outcome, key=lambda each: each.error)
     return wafer_fit(files, outcomes, leader, ranking, grouped=settings.get("group").value is not None)
 
 
@@ -88,6 +98,15 @@ def _pilots(files: list[WaferFile], fitted: Callable[[list[WaferFile]], list[Out
         raise DevsimError(f"none of the {len(files):,} files could be fitted. {file.name}: {reason}")
     kind = Counter(each.file["kind"] for each in usable).most_common(1)[0][0]
     return [each for each in usable if each.file["kind"] == kind]
+
+
+def _may_do_better(outcome: Outcome, leader: Outcome, usual: float) -> bool:
+    if outcome.fault:
+        return outcome.fault != UNREADABLE
+    alive = all(outcome.file["measured"].get(key) for key in leader.signs_of_life)
+    return alive and bool(
+        outcome.missed or (outcome.fit["verdict"] == "poor" and outcome.error > _WORSE * usual)
+    )
 
 
 def _ranking(pilots: list[Outcome]) -> list[dict[str, Any]]:

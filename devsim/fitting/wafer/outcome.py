@@ -7,16 +7,23 @@ import warnings
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from devsim.config.field import Field
 from devsim.errors import DevsimError
+from devsim.fitting.fit import conclude, solve
+from devsim.fitting.problem import read_problem
 from devsim.fitting.ranking import best_fit
+from devsim.fitting.requirements import Requirements
 from devsim.fitting.result import Fit
+from devsim.fitting.search import refine
 from devsim.fitting.wafer.files import WaferFile
 from devsim.instruments.reader import table_from
 from devsim.physics.profile import Profile
 
 UNREADABLE, FAILED = "unreadable", "failed"
 _MAX_DROPPED = 0.2  # of a file's rows, unless the user asked for it
+_NEARBY_STEPS = 15
 _MAX_DRAWN = 400  # points of a file
 _SIGNS_OF_LIFE = ("threshold", "frequency")
 
@@ -37,7 +44,15 @@ class Outcome:
 
     @property
     def error(self) -> float:
-        return math.inf if self.fit["error"] is None else self.fit["error"]
+        return math.inf if self.fit.get("error") is None else self.fit["error"]
+
+    @property
+    def missed(self) -> int:
+        """How many figures, such as the hold, the data has and the model lacks."""
+        return sum(
+            bool(value) and not self.file["predicted"].get(key)
+            for key, value in self.file["measured"].items()
+        )
 
     @property
     def signs_of_life(self) -> list[str]:
@@ -49,8 +64,8 @@ class Outcome:
         ]
 
 
-def fit_alone(settings: Field, start: Profile | None, file: WaferFile) -> Outcome:
-    """Without a `start`, the settings name the profile."""
+def fit_alone(settings: Field, start: Profile | None, file: WaferFile, nearby: bool = False) -> Outcome:
+    """Without a `start`, the settings name the profile. If it is `nearby`, few other starts are tried."""
     if file.path and not file.path.exists():
         raise DevsimError(
             f"{file.path}: it is gone. A cluster's workers must see the files under the same path."
@@ -61,7 +76,8 @@ def fit_alone(settings: Field, start: Profile | None, file: WaferFile) -> Outcom
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the summary holds them
         try:
-            fit = best_fit(replace(settings, value=settings.mapping() | {"data": entry}), start)
+            own = replace(settings, value=settings.mapping() | {"data": entry})
+            fit = _fit_nearby(own, start) if start and nearby else best_fit(own, start)
         except DevsimError as error:
             reason = _without_place(str(error), file, settings)
         except Exception as error:
@@ -69,6 +85,16 @@ def fit_alone(settings: Field, start: Profile | None, file: WaferFile) -> Outcom
         else:
             return _outcome_of(fit, asked)
         return Outcome(fault=FAILED if _is_readable(file, options) else UNREADABLE, reason=reason)
+
+
+@np.errstate(all="ignore")
+def _fit_nearby(settings: Field, start: Profile) -> Fit:
+    problem = read_problem(start, settings)
+    optimum = solve(replace(problem, max_steps=min(problem.max_steps, _NEARBY_STEPS)))
+    if not optimum.converged:
+        required = Requirements(problem.profile.model, problem.limits, ignored=problem.idle)
+        optimum = refine(problem.objectives, optimum.space, required, problem.max_steps)
+    return replace(conclude(problem, optimum), _start=start)
 
 
 def lost(file: WaferFile) -> Outcome:
