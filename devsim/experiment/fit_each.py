@@ -14,7 +14,7 @@ from devsim.experiment.fit import run_fit
 from devsim.experiment.progress import Progress
 from devsim.files import file_hashes
 from devsim.fitting.ranking import AUTO
-from devsim.fitting.wafer.each import FIT, PILOT, REFIT, fit_each
+from devsim.fitting.wafer.each import FIT, REFIT, fit_each
 from devsim.fitting.wafer.files import WaferFile, asks_for_each, read_files
 from devsim.fitting.wafer.outcome import Outcome
 from devsim.physics.profile import Profile, read_profile
@@ -23,12 +23,7 @@ from devsim.runs.folder import RunFolder, versions
 from devsim.sweeps.parts import Parts
 from devsim.sweeps.resumable import Executor, resumable_map
 
-# What the progress bar says, and its steps for each file.
-_STAGES = {
-    PILOT: ("choosing where to start", 0),
-    FIT: ("fitting each file", 1),
-    REFIT: ("searching further", 1),
-}
+_LABELS = {FIT: "fitting each file", REFIT: "searching further"}
 
 
 def run_fits(document: Document, out: Path | None, resume: bool, progress: Progress) -> dict[str, Any]:
@@ -50,14 +45,14 @@ def _run_each(document: Document, out: Path | None, resume: bool, progress: Prog
     def stored(
         stage: str, execute: Executor[WaferFile, Outcome], some: Sequence[WaferFile]
     ) -> Iterator[tuple[WaferFile, Outcome]]:
-        label, steps = _STAGES[stage]
+        label, steps = _LABELS.get(stage, "choosing where to start"), int(stage in _LABELS)
         if stage == REFIT:
             progress.advance(label, steps * (len(files) - len(some)))
         for file, outcome, fresh in resumable_map(execute, some, _Outcomes(folder, stage)):
             progress.advance(label if fresh else "kept", steps)
             yield file, outcome
 
-    progress.start(len(files) * sum(steps for _, steps in _STAGES.values()))
+    progress.start(len(files) * len(_LABELS))
     try:
         wafer = fit_each(document.settings, files, first, stored)
     except DevsimError:

@@ -26,66 +26,72 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def in_processes(
-    work: Callable[[Job], Result], jobs: Sequence[Job], count: int, lost: Callable[[Job], Result]
-) -> Finished[Job, Result]:
-    """`work` must pickle. `lost` gives the result of a job that has twice taken its process down with it."""
-    if (count := min(count, len(jobs))) <= 1:
-        return in_turn(work, jobs)
-    workers = [_Worker(work) for _ in range(count)]
-    idle: queue.SimpleQueue[_Worker] = queue.SimpleQueue()
-    for worker in workers:
-        idle.put(worker)
+class Processes:
+    """Up to `count` workers. Each starts when it is first needed, and serves every map until `close`."""
 
-    def delegate(job: Job) -> Result:
-        worker = idle.get()
-        try:
-            for _ in range(2):
-                with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
-                    return worker.do(job)
-                worker.end()
-            return lost(job)
-        finally:
-            idle.put(worker)
+    def __init__(self, count: int) -> None:
+        self._workers = [_Worker() for _ in range(count)]
+        self._idle: queue.LifoQueue[_Worker] = queue.LifoQueue()
+        for worker in self._workers:
+            self._idle.put(worker)
 
-    def finished() -> Finished[Job, Result]:
-        try:
-            yield from in_threads(delegate, jobs, count, lambda: [worker.dismiss() for worker in workers])
-        finally:
-            for worker in workers:
-                worker.end()
+    def map(
+        self, work: Callable[[Job], Result], jobs: Sequence[Job], lost: Callable[[Job], Result]
+    ) -> Finished[Job, Result]:
+        """`work` must pickle. `lost` gives the result of a job that has twice taken its process down with it."""
+        if len(self._workers) == 1:
+            return in_turn(work, jobs)
 
-    return finished()
+        def delegate(job: Job) -> Result:
+            worker = self._idle.get()
+            try:
+                for _ in range(2):
+                    with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
+                        return worker.do(work, job)
+                    worker.end()
+                return lost(job)
+            finally:
+                self._idle.put(worker)
+
+        return in_threads(delegate, jobs, len(self._workers), self._interrupt)
+
+    def _interrupt(self) -> None:
+        if self._idle.qsize() < len(self._workers):
+            for worker in self._workers:
+                worker.dismiss()
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.end()
 
 
 class _Worker:
-    """A process that is started when it is needed, and talks in pickles over its standard streams."""
+    """A process that talks in pickles over its standard streams."""
 
-    def __init__(self, work: Callable[[Any], Any]) -> None:
-        self._work, self._dismissed = work, False
+    def __init__(self) -> None:
+        self._dismissed = False
         self._process: subprocess.Popen[bytes] | None = None
 
-    def do(self, job: Any) -> Any:
+    def do(self, work: Callable[[Any], Any], job: Any) -> Any:
         if self._process is None and not self._dismissed:
+            paths = os.pathsep.join(map(os.path.abspath, sys.path))
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                env=os.environ
-                | _ONE_THREAD
-                | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+                env=os.environ | _ONE_THREAD | {"PYTHONPATH": paths},
             )
             try:
-                self._ask(self._work)
+                self._ask(str, "Are you there?")
             except (EOFError, BrokenPipeError):
                 raise DevsimError("processes: a worker could not start. Write --processes 1.") from None
-        return self._ask(job)
+        return self._ask(work, job)
 
-    def _ask(self, message: Any) -> Any:
+    def _ask(self, work: Callable[[Any], Any], job: Any) -> Any:
         if self._dismissed:
             raise EOFError
         assert self._process and self._process.stdin and self._process.stdout
-        pickle.dump(message, self._process.stdin)
+        pickle.dump((work, job), self._process.stdin)
         self._process.stdin.flush()
         answer, error = pickle.load(self._process.stdout)
         if error:
@@ -93,7 +99,7 @@ class _Worker:
         return answer
 
     def dismiss(self) -> None:
-        """For another thread than the one that waits for it."""
+        """End it for good, from another thread than the one that waits for it."""
         self._dismissed = True
         if process := self._process:
             process.kill()
@@ -106,21 +112,19 @@ class _Worker:
 
 
 def _serve() -> None:
-    """Take the work and then its jobs, until the parent is gone."""
+    """Take jobs until the parent is gone."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # so that nothing prints among the pickles
     with suppress(EOFError, BrokenPipeError), answers:
-        work = pickle.load(sys.stdin.buffer)
-        answer: tuple[Any, Exception | None] = None, None
         while True:
-            pickle.dump(answer, answers)
-            answers.flush()
-            job = pickle.load(sys.stdin.buffer)
+            work, job = pickle.load(sys.stdin.buffer)
             try:
                 answer = work(job), None
             except Exception as error:
                 answer = None, error
+            pickle.dump(answer, answers)
+            answers.flush()
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from hypothesis import strategies as st
 import devsim
 from devsim.fitting.wafer import each as each_module
 from devsim.fitting.wafer.variance import components, correlations_of
-from devsim.sweeps.processes import in_processes
+from devsim.sweeps.processes import Processes
 from tests.fitting.synthetic import DEVICE, iv_loop
 
 pytestmark = pytest.mark.filterwarnings("ignore::devsim.DevsimWarning")
@@ -115,7 +116,7 @@ def test_a_run_resumes_and_does_only_what_is_missing_or_damaged(cli, monkeypatch
     write_wafer("wafer", 2, 2)
     fit_alone, calls = each_module.fit_alone, []
 
-    def interrupted(settings, start, file, nearby):
+    def interrupted(settings, start, file, nearby=False):
         calls.append(file.position)
         if len(calls) == 6:  # after two pilots and three files
             raise KeyboardInterrupt
@@ -148,10 +149,11 @@ def test_processes_and_a_cluster_give_what_one_process_does(tmp_path, cluster):
 @pytest.mark.long
 def test_a_job_that_ends_its_process_is_lost_alone():
     jobs = ["__import__('os').getpid()", "__import__('os')._exit(1)", "print('noise')", "2"]
-    found = dict(in_processes(eval, jobs, 2, lost=lambda job: "lost"))
+    with closing(Processes(2)) as pool:
+        found = dict(pool.map(eval, jobs, lost=lambda job: "lost"))
+        with pytest.raises(ValueError, match="invalid literal"):
+            list(pool.map(int, ["1", "x"], lost=str))
     assert found[jobs[0]] != os.getpid() and [found[job] for job in jobs[1:]] == ["lost", None, 2]
-    with pytest.raises(ValueError, match="invalid literal"):
-        list(in_processes(int, ["1", "x"], 2, lost=str))
 
 
 @pytest.mark.parametrize(

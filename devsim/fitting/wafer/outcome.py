@@ -47,12 +47,15 @@ class Outcome:
         return math.inf if self.fit.get("error") is None else self.fit["error"]
 
     @property
-    def missed(self) -> int:
-        """How many figures, such as the hold, the data has and the model lacks."""
-        return sum(
-            bool(value) and not self.file["predicted"].get(key)
-            for key, value in self.file["measured"].items()
+    def missed(self) -> bool:
+        """Does the data have a figure, such as a hold, that the model lacks?"""
+        return any(
+            value and not self.file["predicted"].get(key) for key, value in self.file["measured"].items()
         )
+
+    def lives_like(self, other: Outcome) -> bool:
+        """Was it fitted, and does its data show the other's signs of life?"""
+        return bool(self.fit) and all(self.file["measured"].get(key) for key in other.signs_of_life)
 
     @property
     def signs_of_life(self) -> list[str]:
