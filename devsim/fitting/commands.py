@@ -14,7 +14,6 @@ from devsim.sweeps.commands import SCHEDULER
 
 if TYPE_CHECKING:
     from devsim.fitting.result import Fit
-    from devsim.fitting.wafer.result import WaferFit
     from devsim.physics.profile import ProfileLike
 
 
@@ -71,7 +70,7 @@ def fit(
     ] = None,
     processes: Annotated[int | None, Option("With --each. By default one for each core.")] = None,
     scheduler: Annotated[str | None, SCHEDULER] = None,
-) -> "Fit | WaferFit":
+) -> "Fit | Any":
     """Fit a device's parameters to measurements, judge the fit, and give the fitted profile.
 
     `data` is a file, a DataFrame, a mapping with a "file" and its own options, or a list of these.
