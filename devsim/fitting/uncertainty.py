@@ -17,6 +17,7 @@ from devsim.physics.covariance import Covariance
 _Z = 1.959964
 _FLAT = 2e-6  # a direction this much less sensitive than the best is lost in the derivatives' own error
 _WIDEST = math.log(2)  # half of an interval that still counts as a result
+_FARTHEST = 7.0  # e-folds: the standard deviation of a value that nothing is known of
 _WIDEST_DRAWN = math.log(10)  # half of one that a normal distribution can still stand for
 
 
@@ -56,6 +57,10 @@ def assess(
     covariance, seen, sizes = _inverted(jacobian)
     flat = 1 - (seen**2).sum(0) > 1e-7
     errors = np.where(flat, np.inf, np.sqrt(np.diag(covariance)))
+    drawable = _drawable(space, jacobian, least_errors)
+    if (apart := _apart_from_open(jacobian, errors, [name in drawable.held for name in names])).any():
+        covariance, flat = _with_prior(jacobian, _FARTHEST), flat & ~apart
+        errors = np.where(apart, np.sqrt(np.diag(covariance)), errors)
 
     estimates, loose, on_bound, warnings = {}, [], [], []
     for name, error in zip(names, errors, strict=True):
@@ -68,13 +73,12 @@ def assess(
         half = _Z * max(error, least_errors.get(name, 0) / size)
         ends = (space.value(name, 1 - half), space.value(name, 1 + half)) if half < 14 else (lowest, highest)
         estimates[name] = Estimate(value, max(ends[0], lowest), min(ends[1], highest), unit)
-        for side, limit in (("lower", lowest), ("upper", highest)):
-            if abs(value - limit) < 1e-3 * size:
-                on_bound.append(name)
-                warnings.append(
-                    f"{name} ended on its {side} bound, {format_quantity(limit, unit)}, so that is no measured value. "
-                    "Widen the bound, or fix it with --set."
-                )
+        for side, limit in _bounds_reached(space, name):
+            on_bound.append(name)
+            warnings.append(
+                f"{name} ended on its {side} bound, {format_quantity(limit, unit)}, so that is no measured value. "
+                "Widen the bound, or fix it with --set."
+            )
         if half > _WIDEST and name not in on_bound and np.isfinite(error):
             loose.append(name)
     advice = " ".join(dict.fromkeys(each.advice for each in objectives if each.parameters() & set(loose)))
@@ -86,9 +90,11 @@ def assess(
     ]
     known = [k for k, name in enumerate(names) if name not in open_names]
     correlations = {
-        names[a]: {names[b]: float(covariance[a, b] / errors[a] / errors[b]) for b in known} for a in known
+        names[a]: {
+            names[b]: float(covariance[a, b] / np.sqrt(covariance[a, a] * covariance[b, b])) for b in known
+        }
+        for a in known
     }
-    drawable = _drawable(space, jacobian, least_errors, on_bound)
     return Uncertainty(estimates, correlations, open_names, on_bound, warnings, drawable)
 
 
@@ -100,21 +106,45 @@ def _inverted(jacobian: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]
     return scaled.T @ scaled, directions[seen], sizes
 
 
-def _drawable(
-    space: ParameterSpace, jacobian: np.ndarray, least_errors: dict[str, float], on_bound: list[str]
-) -> Covariance:
+def _with_prior(jacobian: np.ndarray, widths: np.ndarray | float) -> np.ndarray:
+    """Return the covariance, if each parameter were known beforehand to these standard deviations."""
+    pull = np.eye(jacobian.shape[1]) / widths
+    inverse = np.linalg.inv(np.linalg.qr(np.vstack([jacobian, pull]), "r"))
+    return inverse @ inverse.T
+
+
+def _apart_from_open(jacobian: np.ndarray, errors: np.ndarray, held: list[bool]) -> np.ndarray:
+    """Return which parameters seem open only because an open one, moved without limit, would drag them along.
+
+    They stay put, to within twice their own error, while that one goes over all the range that it could have.
+    """
+    if not any(held):
+        return np.zeros(len(held), bool)
+    free, pinned = (np.diag(_with_prior(jacobian, np.where(held, w, _FARTHEST))) for w in (_FARTHEST, 1e-9))
+    return (_Z * errors > _WIDEST) & (free < 4 * pinned) & (_Z * np.sqrt(free) <= _WIDEST) & ~np.array(held)
+
+
+def _bounds_reached(space: ParameterSpace, name: str) -> list[tuple[str, float]]:
+    value = space.start[name]
+    size = value if space.is_logarithmic(name) else space.scale(name)
+    ends = zip(("lower", "upper"), space.limits[name], strict=True)
+    return [(side, limit) for side, limit in ends if abs(value - limit) < 1e-3 * size]
+
+
+def _drawable(space: ParameterSpace, jacobian: np.ndarray, least_errors: dict[str, float]) -> Covariance:
     """Hold the least determined parameters, one by one, until the data fixes the rest.
 
     Where it fixes only R times C, one of them is held, and the other then carries the error of the product.
     """
-    names, matrix = [name for name in space.names if name not in on_bound], np.zeros((0, 0))
+    names, matrix = [name for name in space.names if not _bounds_reached(space, name)], np.zeros((0, 0))
     while names:
-        found, seen, _ = _inverted(jacobian[:, [space.names.index(name) for name in names]])
+        columns = jacobian[:, [space.names.index(name) for name in names]]
+        found, seen, _ = _inverted(columns)
         unseen, variances = 1 - (seen**2).sum(0), np.diag(found)
         if unseen.max() <= 1e-7 and _Z * np.sqrt(variances.max()) <= _WIDEST_DRAWN:
             matrix = found
             break
-        del names[np.argmax(unseen if unseen.max() > 1e-7 else variances)]
+        del names[np.argmax(np.diag(_with_prior(columns, 1e3)))]
     logarithmic = tuple(name for name in names if space.is_logarithmic(name))
     units = np.array([1.0 if name in logarithmic else space.scale(name) for name in names])
     least = [least_errors.get(name, 0) / (space.start[name] if name in logarithmic else 1) for name in names]

@@ -25,7 +25,7 @@ from devsim.sweeps.processes import Processes, cores
 from devsim.sweeps.resumable import Executor
 
 FIT, REFIT = "fit", "refit"  # the stages after the choice of a model
-_WORSE = 1.3  # times the usual error
+_WORSE = 2.0  # times the usual error
 
 # Carries out a stage's jobs; a run folder's also stores them, and skips those that it has.
 Map = Callable[[str, Executor[WaferFile, Outcome], Sequence[WaferFile]], Iterable[tuple[WaferFile, Outcome]]]
@@ -62,7 +62,7 @@ def fit_each(
         start = load_profile(leader.profile)
         work = partial(fit_alone, _for_one_model(shared, start, list(leader.fit["parameters"])), start)
         outcomes = fitted(FIT, partial(work, nearby=True), files)
-        usual = min(leader.error, float(np.median([outcome.error for outcome in outcomes])))
+        usual = min(_WORSE * leader.error, float(np.median([outcome.error for outcome in outcomes])))
         again = [file for file in files if _may_do_better(outcomes[file.position], leader, usual)]
         for file, outcome in zip(again, fitted(REFIT, work, again), strict=True):
             outcomes[file.position] = min(outcomes[file.position], outcome, key=lambda each: each.error)
