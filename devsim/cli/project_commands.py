@@ -17,7 +17,8 @@ from devsim.cli.output import print_json, print_table
 
 def new(
     kind: Annotated[
-        str, typer.Argument(help="profile, device, circuit, model, experiment, sweep, fit or measurement.")
+        str,
+        typer.Argument(help="profile, device, circuit, model, experiment, sweep, fit, measurement or loop."),
     ] = "profile",
     profile: Annotated[str | None, typer.Option(help="The profile to copy or to use; vo2_switch.")] = None,
     out: Annotated[

@@ -17,7 +17,8 @@ from devsim.physics.model_file import MODELS, SETTINGS, read_model
 from devsim.physics.profile import PROFILES, Profile, load_profile
 from devsim.physics.synapse import is_synapse
 
-KINDS = ("profile", "device", "circuit", "model", "experiment", "sweep", "fit", "measurement")
+KINDS = ("profile", "device", "circuit", "model", "experiment", "sweep", "fit", "measurement", "loop")
+_SYNTHETIC = ("measurement", "loop")
 _DEVICE = "vo2_switch"
 _HINTS = {
     "dt": "1 us    # a network's time step; without it, one is chosen from the physics",
@@ -27,15 +28,17 @@ _HINTS = {
 
 def write_starter(kind: str, out: Path | None, profile: str | None) -> Path:
     check_choice("new", kind, KINDS)
-    path = out or Path(f"{kind}.{'csv' if kind == 'measurement' else 'yaml'}")
+    path = out or Path(f"{kind}.{'csv' if kind in _SYNTHETIC else 'yaml'}")
     check_new(path)
-    if profile and kind in ("device", "circuit", "model", "measurement"):
+    if profile and kind in ("device", "circuit", "model", *_SYNTHETIC):
         raise DevsimError(f"--profile: a new {kind} takes none. Leave it out.")
     device = load_profile(name := profile or _DEVICE)
     if kind == "profile":
         text = _profile(device)
     elif kind == "measurement":
         text = _measurement(device)
+    elif kind == "loop":
+        text = _loop()
     else:
         named = name if name in shipped(PROFILES) else Path(os.path.relpath(name, path.parent)).as_posix()
         text = resources.files(__package__).joinpath(f"starters/{kind}.yaml").read_text("utf-8")
@@ -105,4 +108,21 @@ def _measurement(switch: Profile) -> str:
     ]
     return (
         "\n".join([*head, *(f"{t * 1e6:.2f},{v:.0f}" for t, v in zip(time, millivolts, strict=True))]) + "\n"
+    )
+
+
+def _loop() -> str:
+    """Return a self-heated film's I-V loop with 1 % noise, laid out as a source meter would save it."""
+    import numpy as np
+
+    from devsim.analysis.commands import iv
+
+    film = load_profile("heated_film").replace(
+        R_0="30 kohm", R_on="500 ohm", P_0="1.5 mW", P_up="1.6 mW", P_down="0.9 mW", P_bath="40 uW", n_down=3
+    )
+    voltage = np.concatenate([up := np.arange(1, 121) * 0.025, up[-2::-1]])
+    current = iv(film, voltage=voltage).current * np.random.default_rng(0).normal(1, 0.01, len(voltage))
+    head = ["Source,Synthetic: simulated by devsim and not measured", "", "Voltage (V),Current (uA)"]
+    return (
+        "\n".join([*head, *(f"{v:.3f},{i * 1e6:.5g}" for v, i in zip(voltage, current, strict=True))]) + "\n"
     )

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from devsim.config.field import Field
-from devsim.errors import DevsimError, suggest
+from devsim.errors import DevsimError, suggest, warn_once
 from devsim.files import shipped
 from devsim.fitting.features.signal import correlation_length
 from devsim.fitting.fit import conclude, solve
@@ -25,9 +25,10 @@ from devsim.physics.profile import PROFILES, Profile, load_profile, read_profile
 from devsim.physics.synapse import is_synapse
 
 AUTO = "auto"
-_SCREENING_STEPS, _FINALISTS = 15, 2
+_SCREENING_STEPS, _TOKEN_STEPS, _FINALISTS = 15, 3, 2
 _HOPELESS = 3.0  # times the leader's error
 _FEWEST_POINTS = 30  # that count as independent
+_JITTER = 0.02  # of a frequency or an amplitude, as read off a few noisy cycles
 _LEAST_ERROR = 1e-3  # below this, no instrument tells one model from another
 
 
@@ -44,6 +45,14 @@ class _Entry:
     def error(self) -> float:
         return float(np.sqrt(np.mean([verdict.free_run.error**2 for verdict in self.verdicts])))
 
+    @property
+    def misfit(self) -> float:
+        return float(np.sqrt(np.mean([_misfit(verdict) ** 2 for verdict in self.verdicts])))
+
+    @property
+    def is_good(self) -> bool:
+        return not any(verdict.causes for verdict in self.verdicts)
+
 
 def best_fit(settings: Field, first: Profile | None = None) -> Fit:
     """Fit the profile and those that it is compared with, or for "auto" the library. Return the best one's fit.
@@ -59,11 +68,14 @@ def best_fit(settings: Field, first: Profile | None = None) -> Fit:
     library = [each for each in _library() if each not in named] if automatic else []
     profiles = [*named, *library]
     problems, unsuited = _read(profiles, len(named), settings)
-    labels, entries = _labels(profiles), []
+    labels = _labels(profiles)
+    entries: list[_Entry] = []
     with settings.blame():
-        for k, problem in problems.items():
+        for k, problem in sorted(problems.items(), key=lambda item: len(item[1].limits)):
+            # Once a model leaves nothing but noise, one with more parameters has little to gain.
+            short = _TOKEN_STEPS if any(entry.is_good for entry in entries) else _SCREENING_STEPS
             try:
-                entries.append(_enter(labels[k], profiles[k], problem, screened=k >= len(named)))
+                entries.append(_enter(labels[k], profiles[k], problem, None if k < len(named) else short))
             except DevsimError as error:
                 unsuited[k] = error
         if not entries:
@@ -72,8 +84,13 @@ def best_fit(settings: Field, first: Profile | None = None) -> Fit:
     scores = _scores(entries)
     order = np.argsort(scores, kind="stable")
     best = entries[order[0]]
+    fit = conclude(best.problem, best.optimum)
+    dropped = [f"{labels[k]} could not be fitted: {error}" for k, error in unsuited.items() if k < len(named)]
+    for warning in dropped:
+        warn_once(warning)
     return replace(
-        conclude(best.problem, best.optimum),
+        fit,
+        warnings=dropped + fit.warnings,
         ranking=[_row(entries[k], scores[k]) for k in order],
         unsuited={labels[k]: str(error) for k, error in sorted(unsuited.items())},
         _start=best.start,
@@ -154,9 +171,10 @@ def _none_suits(unsuited: dict[int, DevsimError], labels: Sequence[str]) -> Devs
 
 
 @np.errstate(all="ignore")
-def _enter(label: str, start: Profile, problem: FitProblem, screened: bool) -> _Entry:
-    screened = screened and problem.max_steps > _SCREENING_STEPS
-    optimum = solve(replace(problem, max_steps=_SCREENING_STEPS) if screened else problem)
+def _enter(label: str, start: Profile, problem: FitProblem, steps: int | None = None) -> _Entry:
+    """`steps` cuts the search short."""
+    steps = min(steps or problem.max_steps, problem.max_steps)
+    optimum, screened = solve(replace(problem, max_steps=steps)), steps < problem.max_steps
     verdicts = [judge(each, optimum.space.start) for each in problem.objectives]
     return _Entry(label, start, problem, optimum, verdicts, screened)
 
@@ -165,30 +183,39 @@ def _finals(entries: list[_Entry]) -> list[_Entry]:
     """Search in full for the most promising of the models that were screened."""
     entries = [entries[k] for k in np.argsort(_scores(entries), kind="stable")]
     for k, entry in enumerate(entries[:_FINALISTS]):
-        if entry.screened and not (k and entry.error > _HOPELESS * entries[0].error):
+        if entry.screened and not (
+            k and (entries[0].is_good or entry.misfit > _HOPELESS * entries[0].misfit)
+        ):
             entries[k] = replace(entry, screened=False)
             with suppress(DevsimError):
-                full = _enter(entry.label, entry.start, entry.problem, screened=False)
-                entries[k] = full if full.error <= 1.05 * entry.error else entries[k]
+                full = _enter(entry.label, entry.start, entry.problem)
+                entries[k] = full if full.misfit <= 1.05 * entry.misfit else entries[k]
     return entries
 
 
 def _misfit(verdict: Verdict) -> float:
     """An oscillation's error says nothing of its shape, and two figures are easily matched."""
-    oscillates = verdict.objective.kind == "oscillation"
-    shape = max((judged.error for judged in verdict.series), default=0.0) if oscillates else 0.0
-    return float(np.nan_to_num(np.hypot(verdict.free_run.error, shape), nan=np.inf, posinf=np.inf))
+    error = verdict.free_run.error
+    if verdict.objective.kind == "oscillation":
+        error = np.hypot(
+            max(error - _JITTER, 0), max((judged.error for judged in verdict.series), default=0.0)
+        )
+    return float(np.nan_to_num(error, nan=np.inf, posinf=np.inf))
 
 
 def _independent_points(verdict: Verdict) -> float:
+    if verdict.objective.kind == "oscillation":  # whose cycles repeat one another
+        return _FEWEST_POINTS
     errors = np.nan_to_num(np.concatenate([s.errors()[s.counted] for s in verdict.free_run.series]), posinf=0)
+    bound = np.quantile(np.abs(errors), 0.9)  # or one point beside a jump would hide what the others share
+    errors = np.clip(errors, -bound, bound)
     return max(len(errors) / correlation_length(errors), min(len(errors), _FEWEST_POINTS))
 
 
 @np.errstate(all="ignore")
 def _scores(entries: Sequence[_Entry]) -> list[float]:
     """The Bayesian information criterion. Independent points are counted once, in the closest model's residuals."""
-    closest = min(entries, key=lambda entry: entry.error)
+    closest = min(entries, key=lambda entry: entry.misfit)
     points = np.array([_independent_points(verdict) for verdict in closest.verdicts])
     return [
         float(2 * points @ np.log([max(_misfit(verdict), _LEAST_ERROR) for verdict in entry.verdicts]))
