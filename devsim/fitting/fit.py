@@ -85,7 +85,7 @@ def conclude(problem: FitProblem, optimum: Optimum) -> Fit:
         warnings.append(
             f"The fit rests on inherited values of {', '.join(sorted(leaned_on))}. Check them, or free them."
         )
-    proposed = propose_bias(problem.profile, values, origins, verdicts)
+    proposed = propose_bias(problem.profile, values, origins, () if problem.one_of_many else verdicts)
     warnings += proposed.warnings
     values, origins = values | proposed.replaced, origins | dict.fromkeys(proposed.replaced, "proposed")
     verdict = "poor" if causes else "good"

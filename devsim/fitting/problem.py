@@ -40,6 +40,7 @@ class FitProblem:
     counted: dict[str, float]  # by the data
     files: list[Path]
     max_steps: int
+    one_of_many: bool = False  # as on a wafer, where no file needs a bias of its own
 
     @property
     def kinds(self) -> tuple[str, ...]:
@@ -101,9 +102,8 @@ def read_problem(
         raise given("free").error(f"nothing is left to fit. {suggest('', bearing)}")
     limits = {name: _limits(profile, name, bounds.get(name)) for name in specs if name in free}
     fixed = [name for name in stated if name in specs and name not in limits]
-    return FitProblem(
-        profile, objectives, held_out, limits, fixed, counted, files, given("max_steps").integer()
-    )
+    steps, one_of_many = given("max_steps").integer(), given("each").value is True
+    return FitProblem(profile, objectives, held_out, limits, fixed, counted, files, steps, one_of_many)
 
 
 def _limits(profile: Profile, name: str, asked: Field | None) -> tuple[float, float]:

@@ -81,7 +81,7 @@ def _without(settings: Field, *keys: str) -> Field:
 
 def _for_one_model(settings: Field, start: Profile, free: list[str]) -> Field:
     """Leave out what was meant for the other models."""
-    entries = dict(_without(settings, "compare").mapping())
+    entries = _without(settings, "compare").mapping() | {"each": Field(True, settings.origin)}
     for key in entries.keys() & {"parameters", "bounds"}:
         kept = {name: v for name, v in entries[key].mapping().items() if name in (*start.settable, *SETTINGS)}
         entries[key] = replace(entries[key], value=kept)
