@@ -77,6 +77,9 @@ def search(
             "no values were found at which the model behaves like the measurement. Check the drive and the load, and "
             "start from a profile that does, with --set."
         )
+    for each in objectives:
+        if isinstance(each, SweptDevice):
+            each.settle({**space.start, **each.data.bench})
     return refine(objectives, space, required, max_steps)
 
 

@@ -137,19 +137,11 @@ def at_limit(forced: np.ndarray, response: np.ndarray, stated: float | None) -> 
         # A curve that only flattens still rises with its source.
         low = forced[near] <= np.median(forced[near])
         rise = np.mean(response[near][~low]) - np.mean(response[near][low]) if not low.all() else 0.0
-        is_flat = rise <= max(scatter, 3 * scatter / np.sqrt(near.sum()), 2e-4 * level)
-        if is_flat and not _is_dwell(forced, response, rows):
+        is_flat = rise <= max(9 * scatter / np.sqrt(near.sum()), 1e-3 * level)
+        # A source that only rests at the end of its ramp, or turns slowly, has never been higher.
+        if is_flat and forced.max() > 1.05 * np.quantile(forced[near], 0.1):
             return level, rows
     return none
-
-
-def _is_dwell(forced: np.ndarray, response: np.ndarray, rows: np.ndarray) -> bool:
-    """Is it the source that rests at the end of its ramp, on a level that the ramp would come to next?"""
-    first = int(np.argmax(rows))
-    if first < 3 or np.ptp(forced[rows]) > 0.01 * forced.max() or forced[first] < 0.99 * forced.max():
-        return False
-    steps = np.diff(forced[first - 3 : first + 1])
-    return bool(abs(steps[-1] - steps[-2]) < 0.02 * abs(steps[-2]))
 
 
 def _unevenness(values: np.ndarray) -> float:

@@ -96,7 +96,7 @@ class LoopBench:
         measured, predicted, errors = [], [], []
         for sweep, (forced, response) in zip(sweeps, runs, strict=True):
             shown = replace(sweep, forced=forced if sweep.falls_back else sweep.levels, response=response)
-            measured += [(kind, sweep.voltage[row]) for kind, row in sweep.jumps(sweep.steadied)]
+            measured += [(kind, sweep.voltage[row]) for kind, row in sweep.jumps(sweep.response)]
             predicted += [(kind, shown.voltage[row]) for kind, row in sweep.jumps(response)]
             errors += [
                 FreeRun.of([series_of([sweep.rows(rows)], response[rows])]).error

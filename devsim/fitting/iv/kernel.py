@@ -13,7 +13,8 @@ from devsim.solver.kernel.run import AFTER, CROSSES
 
 COLUMNS = 5  # of a reading
 SHEER = 1e3  # change of ln G for each step between readings, from which it is a jump
-_ITERATIONS = 16
+PLAIN_FLOOR = 1e-4  # what counts as small for a variable without a unit
+_ITERATIONS, _CLOSE = 16, 1e-3
 _LARGEST_CHANGE = 0.3  # of ln G in one step
 # States that are quicker than a reading by more than this are slowed to it. Their lag stays negligible, and it keeps
 # a state that rests in a band of hysteresis from being dragged along the band's edge by rounding.
@@ -146,6 +147,9 @@ def _next_row(run: Sweep) -> None:
             run.now[i] = run.last[i] + (ahead * run.trend[i] if ahead != 0.0 else 0.0)
         good, due = _step(run, share), -1.0
         change = 0.0 if through_zero or jumped else abs(_log_g(run) - run.log_g)
+        for i in range(run.moving):  # a state may move far while the compliance hides it
+            stride = 3.0 * abs(run.now[i] - run.last[i]) / max(abs(run.now[i]), 1.0)
+            change = max(change, stride) if run.floors[i] == PLAIN_FLOOR else change
         if good:
             run.stable_sign = run.sign if run.stable_sign == 0.0 else run.stable_sign
             due = _due(run, end)
@@ -178,6 +182,11 @@ def _step(run: Sweep, share: float) -> bool:
         quickest = max(quickest, run.span * run.speeds[i])
     left, converged, allowed = 1.0 * _ITERATIONS, False, math.inf
     while left > 0.0:
+        if left == 1.0:
+            # Where a rate ends abruptly, as at a state's bound, there is no solution. A short step goes straight on.
+            allowed = math.inf
+            for i in range(n):
+                run.now[i] = run.last[i]
         call(run.equations, run.now, run.out)
         for i in range(n):
             weight, lag = 1.0, _UNKNOWNS_LAG / share
@@ -203,13 +212,14 @@ def _step(run: Sweep, share: float) -> bool:
                 abs(run.change[i]) / max(abs(run.now[i]), abs(run.now[i] - run.change[i]), run.scales[i]),
             )
         # Across a kink, Newton's method would go back and forth for ever. A short move back ends that.
+        fresh = left == 1.0 or left == _ITERATIONS or allowed < math.inf  # and not the way back from one
         damping = 0.15 * allowed / size if size > allowed else 1.0
         allowed = math.inf if size > allowed else 0.7 * size
         for i in range(n):
             run.now[i] -= damping * run.change[i]
             total += run.now[i]
         run.work += 1.0
-        converged = size <= run.tolerance and math.isfinite(total)
+        converged = fresh and size <= (run.tolerance if left > 1.0 else _CLOSE) and math.isfinite(total)
         left = 0.0 if converged or not math.isfinite(total) else left - 1.0
     return converged
 

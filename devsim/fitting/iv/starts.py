@@ -27,10 +27,11 @@ _ROWS = 70  # of a sweep; twice that where it has two polarities
 _SWEEPS = 3  # of all files together
 _FAILED = 5.0  # the residual of a reading that a device does not get to
 _SOFT = 0.3  # a larger residual counts less than its square
+_MISPLACED = 0.8  # a residual that only the wrong branch explains
 _STEP, _TOLERANCE = 1e-3, 1e-6
 _NOISE, _FAIR = 0.003, 0.2  # costs, which are about the rms of the residuals
 _FULL_EFFORT = 200  # steps of a fit
-_DRAWS, _STARTS = 200, 10  # in each round, at that effort
+_DRAWS, _STARTS, _MIXED = 200, 10, 3  # in each round, at that effort
 
 
 _cost = operator.itemgetter(0)
@@ -83,6 +84,17 @@ class _Thinned:
         if self.sweep.falls_back:
             parts.append(np.log(np.abs(forced / self.sweep.forced))[:, self.sweep.limited])
         return _softened(np.hstack(parts))
+
+    def lenient(self, values: dict[str, Any]) -> np.ndarray:
+        """A reading on the wrong branch hardly pulls at all."""
+        found = self.stepper.run(values | self.own, self.free_program, _TOLERANCE)
+        errors = np.log(np.abs(found.response / self.sweep.steadied))[:, self.seen]
+        errors = np.nan_to_num(errors, nan=_FAILED)
+        return np.hstack([0.1 * np.tanh(errors / 0.1) / np.sqrt(errors.shape[1]), 0.05 * self.free(values)])
+
+    def misplaces_a_jump(self, values: dict[str, Any]) -> bool:
+        response = self.stepper.run(values | self.own, self.free_program, _TOLERANCE).response
+        return not np.abs(np.log(np.abs(response / self.sweep.steadied)))[:, self.seen].max() < _MISPLACED
 
 
 def _softened(residuals: np.ndarray) -> np.ndarray:
@@ -158,7 +170,27 @@ class _Search:
             best = min(best, (cost, point), key=_cost)
             if best[0] < _NOISE or again or (agreed and cost < _FAIR):
                 break
-        return best
+        return self._with_jumps_placed(best, rng, rounds - 1, slow)
+
+    def _with_jumps_placed(
+        self, best: tuple[float, np.ndarray], rng: np.random.Generator, rounds: int, slow: bool
+    ) -> tuple[float, np.ndarray]:
+        """The branches are right by now, but the parameters that place a jump may have to come from afar."""
+        for turn in range(rounds + 1):
+            values = self.coordinates.values(best[1][None])
+            if best[0] > _FAIR or not any(part.misplaces_a_jump(values) for part in self.parts):
+                return best
+            if turn < rounds:
+                points = self.coordinates.drawn(rng, _DRAWS, slow)
+                points = np.where(rng.random(points.shape) < 0.25, points, best[1])
+                costs = np.linalg.norm(self.free(points), axis=1)
+                nearest = points[
+                    np.argsort(np.where(abs(costs / best[0] - 1) < 0.01, np.inf, costs))[:_MIXED]
+                ]
+                best = min(best, *(self.descend(self.free, point, 12) for point in nearest), key=_cost)
+        # The model cannot jump there, and shall not bend its branches for it.
+        point = self.descend(self._residuals(_Thinned.lenient), best[1], 20)[1]
+        return float(np.linalg.norm(self.free(point[None]))), point
 
     def restored(self, cost: float, point: np.ndarray) -> np.ndarray:
         """Give each parameter that makes no difference the value that it started with."""
@@ -197,6 +229,6 @@ def loop_start(
     shaping = [name for name in names if name in bench.parameters(timed=False)]
     cost, found = searched(space, shaping, rounds, effort, slow=False)
     if sweep.time is not None and cost > _NOISE and any(is_timed(space, name) for name in names):
-        slow_cost, slow = searched(found, names, 1, 0.3 * effort, slow=True)
+        slow_cost, slow = searched(space, names, max(rounds // 2, 1), effort, slow=True)
         found = slow if slow_cost < 0.5 * cost else found
     return found

@@ -136,7 +136,7 @@ class Stepper:
             "sources": np.array(
                 [[*events].index(e.source) if e.source else -1 for e in events.values()], np.int64
             ),
-            "floors": np.where(plain, 1e-4, 1e-40),
+            "floors": np.where(plain, kernel.PLAIN_FLOOR, 1e-40),
         }
         self._room = 8 + len(layout) + len(coefficients) + max(map(len, functions.values()))
 

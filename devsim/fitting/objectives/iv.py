@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from devsim.analysis.relaxation import OFF, ON, RelaxationOscillator
@@ -22,7 +24,8 @@ _LOW_BIAS, _NEAR_THRESHOLD = 0.12, 0.93  # of the threshold
 def read_loops(data: Measurement, sweeps: list[Sweep]) -> list[Loop]:
     found: list[Loop | None] = []
     for sweep in sweeps:
-        whole = sweep.rows(np.isfinite(sweep.response))
+        whole = replace(sweep, response=sweep.steadied)
+        whole = whole.rows(np.isfinite(whole.response))
         found += find_loops(whole.voltage, whole.current, data.table.current_limit)
     if not (loops := [loop for loop in found if loop]):
         raise DevsimError(
@@ -127,8 +130,9 @@ class CurrentVoltage(Objective):
             series.append(branch(ON, "on current", self.on, None))
         elif oscillator.discharges:
             # At the limit throughout, all that is known is that the device conducts at least this well.
-            lowest = np.flatnonzero(self.on)[self.voltage[self.on].argmin()]
-            ratio = oscillator.current(ON, self.voltage[lowest], known) / self.current[lowest]
+            # Any better, and the limit would pull its voltage below the hold.
+            lowest, limit = self.voltage[self.on].min() - self.step / 4, np.median(self.current[self.on])
+            ratio = oscillator.current(ON, lowest, known) / limit
             marks.append(Feature("on current over its limit", "1", 1.0, float(ratio), 1.0))
         floor = max(self.step / np.sqrt(12), 1e-6 * self.thresholds.max())
         for phase, name, found in ((OFF, "threshold", self.thresholds), (ON, "hold", self.holds)):

@@ -15,6 +15,8 @@ from devsim.physics.model import Model
 
 _WINDOW = 3  # steps on each side of a measured jump, within which the model's is located
 _SLIGHT = 0.03  # a smaller jump of ln G is none
+_AT_LIMIT = 0.05  # share by which a device may fall short of the compliance unnoticed
+_OTHER_BRANCH = 0.3  # share of the compliance
 _FEWEST_STEPS = 300  # for a device whose states move between readings
 
 
@@ -26,6 +28,8 @@ class SweptDevice(Objective):
         super().__init__(model, data)
         self.bench, self.sweeps = bench, sweeps
         self._jumps = [sweep.jumps(sweep.steadied) for sweep in sweeps]
+        self._out_of_reach: set[str] = set()
+        self._given_up: np.ndarray | bool = False  # readings at the limit that it puts on another branch
         # Cycles of one program need one run.
         self._runs = [next(k for k, other in enumerate(sweeps) if _alike(other, sweep)) for sweep in sweeps]
         self.figures = {"cycles": (sum(len(sweep.cycles()) for sweep in sweeps), "1")}
@@ -85,8 +89,10 @@ class SweptDevice(Objective):
         model = series.measured * np.maximum(series.model / series.measured, 1e-12)
         marks = [self._feature(name, *np.array(found).T) for name, found in places.items()]
         if (shares := np.concatenate(reached)).size:
-            share = float(np.exp(np.mean(np.log(np.maximum(shares, 1e-12)))))
-            marks.append(Feature(f"{series.name} over its limit", "1", 1.0, share, 0.02))
+            short = np.log(np.maximum(shares, 1e-12))
+            short = np.where(self._given_up, 0.0, short)
+            misfit = float(np.linalg.norm(short / np.sqrt(1 + np.abs(short) / (4 * _AT_LIMIT))))
+            marks.append(Feature(f"{series.name} over its limit", "1", 1.0, shares.min(), _AT_LIMIT, misfit))
         return [replace(series, model=model, robust=True)], marks
 
     def _run(self, values: Values, sweep: Sweep) -> np.ndarray:
@@ -101,7 +107,23 @@ class SweptDevice(Objective):
         source, step = self.sweeps[0].source, float(np.median(steps))
         name = name if source == "voltage" else f"{name} current"
         mark = Feature.of(name, SOURCES[source], measured, float(model.mean()), step / np.sqrt(12))
-        return replace(mark, within=0.48 * step) if np.ptp(measured) < 0.1 * step else mark
+        miss = mark.model - mark.measured
+        if name in self._out_of_reach:
+            return replace(mark, misfit=0.0)
+        # It jumped between two readings. A soft wall keeps the model from the hard ones at each of them.
+        beyond = max(abs(miss) / step - 0.48, 0) if np.ptp(measured) < 0.1 * step else 0.0
+        return replace(mark, misfit=miss + np.sign(miss) * step * np.log1p(30 * beyond))
+
+    def settle(self, values: Values) -> None:
+        """A jump that the model cannot make where it was measured shall not bend the rest of the curve."""
+        self._out_of_reach = {
+            mark.name for mark in self.compare(values)[1] if abs(mark.model - mark.measured) > 4 * mark.sigma
+        }
+        shares = [
+            (self._run(values, self.sweeps[k])[1] / sweep.steadied)[sweep.limited & (not sweep.falls_back)]
+            for sweep, k in zip(self.sweeps, self._runs, strict=True)
+        ]
+        self._given_up = np.concatenate(shares) < _OTHER_BRANCH
 
 
 def _alike(one: Sweep, other: Sweep) -> bool:

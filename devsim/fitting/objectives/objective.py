@@ -72,13 +72,11 @@ class Feature:
     measured: float
     model: float
     sigma: float  # standard error of `measured`
-    within: float = np.inf  # how far from it the truth can lie at most, as between two readings
+    misfit: float | None = None  # what a search sees, if not the difference
 
     @property
     def residual(self) -> float:
-        miss = self.model - self.measured
-        beyond = max(abs(miss) / self.within - 1, 0)
-        return miss + 4 * np.sign(miss) * self.within * np.log1p(10 * beyond) if beyond else miss
+        return self.model - self.measured if self.misfit is None else self.misfit
 
     @classmethod
     def of(cls, name: str, unit: str, samples: np.ndarray, model: float, floor: float) -> Feature:
