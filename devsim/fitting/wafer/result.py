@@ -14,7 +14,7 @@ from devsim.errors import DevsimError, warn_once
 from devsim.fitting.wafer.files import WaferFile
 from devsim.fitting.wafer.outcome import UNREADABLE, Outcome
 from devsim.fitting.wafer.profile import wafer_profile
-from devsim.fitting.wafer.table import STATUSES, WORKING, column_of, fits_table
+from devsim.fitting.wafer.table import STATUSES, UNMATCHED, WORKING, column_of, fits_table
 from devsim.fitting.wafer.variance import Spread, components, correlations_of
 from devsim.physics.profile import Profile, load_profile
 
@@ -53,7 +53,7 @@ class WaferFit:
     def summary(self) -> dict[str, Any]:
         table = self._table
         read = table[table.status != UNREADABLE]
-        works = read.status == WORKING
+        works = read.status.isin((WORKING, UNMATCHED))  # a fault of the model is none of the device
         devices = works.groupby(read.group if table.group.notna().any() else read.file).all()
         example = self._outcomes[int(np.argmax(table.status == WORKING))].file
         return {
