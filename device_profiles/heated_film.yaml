@@ -23,7 +23,7 @@ model:
   require: [R_on < R_0]
   states:
     P: {unit: W, doc: "the power that would hold the film at its present temperature"}
-    x: {unit: 1, start: sigmoid(n_up * log(P_bath / P_up)), doc: metallic share of the film}
+    x: {unit: 1, start: sigmoid(n_up * log(P_bath / P_up)), detached: true, doc: metallic share of the film}
   equations:
     - G = (1 - x) * exp(min(P / P_0, warming)) / R_0 + x / R_on
     - i = G * v
@@ -37,7 +37,7 @@ model:
     - dx/dt = (aim - x) / (lag * tau)
     - midway = sqrt(R_on / R_0)  # the share that puts the resistance about halfway, on a logarithmic scale
   events:
-    spike: {crosses: x > midway}
+    spike: {crosses: P > P_up * midway^(1 / n_up)}  # about where heating takes x past it
   outputs: {latched: x > midway}
 parameters:
   R_0: 10 kohm

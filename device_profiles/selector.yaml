@@ -19,7 +19,7 @@ model:
     tau: {unit: s, above: 0, doc: time that the channel takes to form and to fade}
     overdrive: {unit: 1, above: 0, default: 0.05, doc: "excess voltage that switches at full speed, as a share of V_th"}
   states:
-    x: {unit: 1, doc: how far the channel has formed}
+    x: {unit: 1, detached: true, doc: how far the channel has formed}
   equations:
     # Past the threshold, the current beside the channel grows only in proportion.
     - reach = max(abs(v) / V_th, 1)
@@ -31,7 +31,7 @@ model:
     - i = leak + x * (v - clip(v, -knee, knee)) / R_on
     - dx/dt = (clip(x + (abs(v) - sustaining) / (overdrive * V_th), 0, 1) - x) / tau
   events:
-    spike: {crosses: abs(v) > sustaining}
+    spike: {crosses: abs(v) > V_th}
   outputs: {latched: x > 0.5}
 parameters:
   I_0: 2 uA

@@ -172,9 +172,8 @@ class _StepBuilder:
             # Unarmed for a step: if the new threshold alone brings the condition back, that is no new spike.
             self.memory[edge_memory(SPIKE)] = where(ends, 0.5, self.memory[edge_memory(SPIKE)])
         self.memory |= {name: self.value(symbol(name)) for name in self.guesses}
-        after = {
-            name: self.now[name] if name in self.smooth else override(self.now[name]) for name in self.now
-        }
+        passing = [name for name in self.smooth if not model.states[name].detached]
+        after = {name: self.now[name] if name in passing else override(self.now[name]) for name in self.now}
         after |= {name: override(value) for name, value in self.memory.items()}
         spike = self.marking_nan(spike)
         if moved:

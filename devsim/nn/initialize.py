@@ -9,12 +9,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from devsim.analysis.time_step import window_of
 from devsim.errors import DevsimError, quote, warn_once
 from devsim.nn.context import using
 from devsim.nn.neurons import Neurons
 from devsim.nn.recurrent import Recurrent
 
 _GAINS = [2 ** (half / 2) for half in range(-20, 41)]
+_TOO_MANY, _FEW = 0.05, 0.01  # shares of neurons that are driven past the window
 
 
 def initialize(
@@ -34,7 +36,7 @@ def initialize(
     for layer in list(calls):
         feeder, inputs = calls[layer]
         if feeder is not None and feeder not in scaled:
-            gain = _gain_for(layer, inputs, rate)
+            gain = _short_of_latching(layer, inputs, _gain_for(layer, inputs, rate))
             with torch.no_grad():
                 for name in ("weight", "bias"):
                     if isinstance(tensor := getattr(feeder, name, None), nn.Parameter):
@@ -88,6 +90,17 @@ def _record(net: nn.Module, x: Tensor, forward: Any) -> dict[Neurons, tuple[nn.M
 def _rate(layer: Neurons, inputs: Tensor) -> float:
     with torch.no_grad(), using(observers=()):
         return layer.scan(inputs)[0].float().mean().item()
+
+
+def _short_of_latching(layer: Neurons, inputs: Tensor, gain: float) -> float:
+    """Lower a gain that buys its rate by latching many neurons, from where a network hardly learns."""
+    if not (window := window_of(layer.profile)):
+        return gain
+    room = (window.latch - layer.circuit.input_offset) / layer.circuit.input_scale
+    levels = inputs.detach().float().mean(0).flatten()
+    if room <= 0 or (levels * gain > room).float().mean() <= _TOO_MANY:
+        return gain
+    return room / levels.kthvalue(max(int((1 - _FEW) * len(levels)), 1)).values.clamp(min=room / gain).item()
 
 
 def _gain_for(layer: Neurons, inputs: Tensor, rate: float) -> float:

@@ -67,6 +67,7 @@ class State:
     unit: str
     start: Node  # of parameters alone
     values: tuple[float, ...] = ()  # of a discrete state
+    detached: bool = False  # a network's gradient does not pass through it from step to step
 
 
 @dataclass(frozen=True)

@@ -225,7 +225,7 @@ class _ModelReader:
         return parameters
 
     def state_unit(self, name: str, spec: Field) -> str:
-        entries = spec.mapping(("unit", "start", "values", "doc"))
+        entries = spec.mapping(("unit", "start", "values", "detached", "doc"))
         spec.mapping(required=() if "values" in entries else ("unit",))
         return self.declare(name, spec, spec.get("unit", "1"))
 
@@ -238,9 +238,10 @@ class _ModelReader:
             if start.quantity(unit) not in values:
                 raise start.wrong(f"one of the state's values, {list(values)}")
             return State(unit, number(start.quantity(unit)), values)
+        detached = spec.get("detached", False).flag()
         if re.fullmatch(r"[-+−]?[0-9.][^*/()]*", start.text()) and not re.search(r"\s[-+]\s", start.text()):
-            return State(unit, number(start.quantity(unit)))
-        return State(unit, self.expression(start, dimension_of(unit), self.fixed))
+            return State(unit, number(start.quantity(unit)), detached=detached)
+        return State(unit, self.expression(start, dimension_of(unit), self.fixed), detached=detached)
 
     def equations(self, states: Mapping[str, str]) -> tuple[dict[str, Node], dict[str, Node]]:
         named: dict[str, Node] = {}
