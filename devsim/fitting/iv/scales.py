@@ -37,7 +37,7 @@ class Coordinates:
         start = np.array([space.start[name] for name in names])
         limits = np.array([space.limits[name] for name in names])
         self.plain = ~self.powers.any(1)
-        self.logarithmic = ~self.plain | [space.is_logarithmic(name) for name in names]
+        self.logarithmic = ~self.plain | np.array([space.is_logarithmic(name) for name in names])
         self.signs = np.where(self.logarithmic & ((start < 0) | (limits[:, 1] <= 0)), -1.0, 1.0)
         typical = self.powers[:, :3] @ [self.voltages.max(), self.currents.max(), np.log(duration)]
         logs = np.where(start == 0, typical - 7, np.log(np.abs(start)))

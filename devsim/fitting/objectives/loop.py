@@ -131,7 +131,7 @@ def _alike(one: Sweep, other: Sweep) -> bool:
         return False
     clocks = [np.zeros(1) if each.time is None else each.time - each.time[0] for each in (one, other)]
     near = np.allclose(one.levels, other.levels, rtol=1e-3, atol=1e-5 * np.abs(one.levels).max())
-    return near and np.allclose(*clocks, rtol=1e-3, atol=0)
+    return near and np.allclose(clocks[0], clocks[1], rtol=1e-3, atol=0)
 
 
 def _located(sweep: Sweep, row: int, jumped: np.ndarray, moment: np.ndarray) -> tuple[float, float, float]:
