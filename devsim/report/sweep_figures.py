@@ -240,7 +240,7 @@ def _bands(table: pd.DataFrame, axes: list[str], units: dict[str, str]) -> Figur
             ax.fill_between(at[kept], low.iloc[kept], high.iloc[kept], color=colour, alpha=0.3)
         ax.axhline(0, color=GREY, lw=0.6)
         ax.yaxis.set_major_formatter(PercentFormatter(1))
-        ax.set_title(f"Uncertainty of the {title}")
+        ax.set_ylabel(f"{title}, about its median")
         _scale(ax, "x", x, np.unique(table[x]), units[x])
     return figure
 
