@@ -120,7 +120,7 @@ def _serve() -> None:
         while True:
             work, job = pickle.load(sys.stdin.buffer)
             try:
-                answer = work(job), None
+                answer: tuple[Any, Exception | None] = work(job), None
             except Exception as error:
                 answer = None, error
             pickle.dump(answer, answers)

@@ -83,6 +83,7 @@ def test_refusals(profile, options, message):
         devsim.sweep(profile(), **RUN, uncertainty=True, **options)
 
 
+@pytest.mark.long
 def test_a_fit_keeps_its_intervals_through_the_file_and_the_report_draws_bands(cli):
     fit = fitted(0, parameters={"R_s": 15e3})
     fit.profile.save("fit.yaml")
@@ -129,6 +130,7 @@ def test_bands_hold_the_true_frequency_at_drives_that_were_not_measured():
     assert 0.87 <= np.mean(inside) < 1
 
 
+@pytest.mark.long
 def test_a_correlated_spread_is_drawn_so_in_sweeps_and_layers():
     spread = devsim.load_profile("vo2_switch").replace(R_off={"spread": 0.1}, V_th={"spread": 0.05})
     profile = devsim.load_profile(spread.to_dict() | {"correlations": {"R_off": {"V_th": -0.9}}})
