@@ -67,7 +67,7 @@ def choose(
     some, example = _scattered(files)[:_TRIALS], pilots[0]
     trials = {label: tried(k, start, free, some) for k, (label, (start, free)) in enumerate(rivals.items())}
     alive = [k for k in range(len(some)) if any(own[k].lives_like(example) for own in trials.values())]
-    ranking = []
+    ranking: list[dict[str, Any]] = []
     for label, own in trials.items():
         errors = np.clip([own[k].error for k in alive] or [math.inf], _LEAST_ERROR, _FAILED_ERROR)
         charge = len(rivals[label][1]) * math.log(_POINTS)
