@@ -52,7 +52,14 @@ def propose_bias(
     except NoThreshold:
         return Proposal()
     except NoBias as reason:
-        return Proposal(warnings=[f"No bias is proposed: {reason}."], provenance={"no_bias": str(reason)})
+        why = str(reason)
+        # A time constant does not move the settled curve.
+        specs = profile.model.parameters
+        if unsure := [
+            n for n, origin in origins.items() if origin == "undetermined" and specs[n].unit != "s"
+        ]:
+            why += f". Other values of {', '.join(unsure)}, which the data leaves open, might change that"
+        return Proposal(warnings=[f"No bias is proposed: {why}."], provenance={"no_bias": why})
     changed = {
         name: found.bench[name] for name in inherited if found.bench.get(name, values[name]) != values[name]
     }

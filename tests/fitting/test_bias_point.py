@@ -96,7 +96,9 @@ def test_an_experiment_refuses_a_film_that_oscillates_on_no_bench():
 def test_a_fitted_selector_trains_on_the_bench_that_the_fit_proposes(cli):
     curve = devsim.iv(devsim.load_profile("selector").replace(V_th=2.4), range="0.05V:3V:60", loop=True)
     current = curve.current * np.random.default_rng(0).normal(1, 0.01, len(curve))
-    fit = devsim.fit("selector", pd.DataFrame({"V (V)": curve.voltage, "I (A)": current}))
+    fit = devsim.fit(
+        "selector", pd.DataFrame({"V (V)": curve.voltage, "I (A)": current}), parameters={"I_hold": 2e-4}
+    )
     fit.profile.save("fitted.yaml")
     changes = ["profile=fitted.yaml", "tasks.count=1", "methods=[none]", "seeds=1", "network.hidden=[32]"]
     changes += ["training.epochs=3", "training.learning_rate=0.02", "check=4"]
