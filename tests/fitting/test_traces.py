@@ -236,3 +236,27 @@ def test_a_flat_current_beside_an_oscillating_voltage_is_the_drive_and_no_loop()
     fit = devsim.fit("ideal_switch", trace)
     assert (fit.verdict, fit.files[0]["kind"]) == ("good", "oscillation")
     assert fit["C_m"].value == pytest.approx(2e-9, rel=0.05, abs=0)
+
+
+def test_the_lagged_switch_runs_in_a_circuit():
+    parts = {
+        "supply": {"voltage": "v_in", "between": ["top", "ground"]},
+        "R": {"resistor": "10 kohm", "between": ["top", "a"]},
+        "C": {"capacitor": "200 pF", "between": ["a", "ground"]},
+        "X": {"device": "lagged_switch", "between": ["a", "ground"]},
+    }
+    wired = devsim.simulate({"circuit": {"input": {"v_in": "V"}, "parts": parts}}, "5V", "30us")
+    benched = devsim.simulate(
+        devsim.load_profile("lagged_switch").replace(R_s="10k", C_m="200p"), "5V", "30us"
+    )
+    assert wired.frequency == pytest.approx(benched.frequency, rel=1e-4) and benched.frequency > 1e6
+
+
+@pytest.mark.long
+def test_the_lagged_switch_trains(cli):
+    devsim.load_profile("lagged_switch").replace(R_s="10k", C_m="200p").save("device.yaml")
+    changes = ["profile=device.yaml", "tasks.count=1", "methods=[none]", "seeds=1", "network.hidden=[32]"]
+    changes += ["training.epochs=3", "training.learning_rate=0.02"]
+    code, out, err = cli("run", *(f"--set={change}" for change in changes), "--json")
+    assert code == 0, err
+    assert json.loads(out)["methods"]["none"]["final_accuracy"] > 0.8
