@@ -67,7 +67,7 @@ def _first_steady(time: np.ndarray, values: np.ndarray, cuts: np.ndarray) -> int
     later = marks[len(marks) // 2 :]
     allowed = np.maximum(4 * later.std(0, ddof=1), 0.1 * later[:, 1].mean())
     alike = (np.abs(marks - later.mean(0)) <= allowed).all(1)
-    return int(min(np.argmax(alike), len(marks) // 2, len(marks) - 3))
+    return min(int(np.argmax(alike)), len(marks) // 2, len(marks) - 3)
 
 
 def _step_beside_the_top(time: np.ndarray, values: np.ndarray, cuts: np.ndarray) -> float:
