@@ -30,10 +30,17 @@ def test_the_tutorial(cli, tmp_path, monkeypatch):
         code, out, err = cli(*(arguments := shlex.split(line)[1:]), "--json")
         assert code == 0, (line, err)
         results[arguments[-1]] = json.loads(out)
-    for own in ("", "own-"):
-        fit, methods = results[f"{own}fit"], results[f"{own}learning"]["methods"]
-        found = [fit["parameters"][name]["value"] for name in ("V_th", "V_hold", "R_on", "C_m")]
-        assert fit["verdict"] == "good" and found == pytest.approx([2, 0.8, 1e3, 1e-9], rel=0.03, abs=0)
+    found, switch = results["fit"], results["own-fit"]
+    assert (found["ranking"][0]["profile"], found["verdict"]) == ("selector", "good")
+    values = [found["parameters"][name]["value"] for name in ("I_0", "V_th", "R_on")]
+    assert found["error"] < 0.011 and values == pytest.approx([5e-6, 2.21, 400], rel=0.02)
+    assert switch["ranking"][0]["profile"] == "device" and switch["verdict"] == "poor"
+    simulated = {
+        "": results["wave"]["frequency"],
+        "own-": devsim.simulate("own-fit/profile.yaml", "6 V", "200 us").frequency,
+    }
+    for own, expected in simulated.items():
+        methods = results[f"{own}learning"]["methods"]
         assert results[f"{own}map"]["regimes"]["oscillating"] > 20
         assert methods["ewc"]["final_accuracy"] > max(0.8, methods["none"]["final_accuracy"])
         if shutil.which("ngspice"):
@@ -41,11 +48,19 @@ def test_the_tutorial(cli, tmp_path, monkeypatch):
                 ["ngspice", "-b", f"{own}bench.cir"], capture_output=True, text=True
             ).stdout
             frequency = float(re.search(r"oscillation_hz\s*=\s*(\S+)", printed)[1])
-            assert frequency == pytest.approx(fit["files"][0]["figures"]["frequency"], rel=0.01)
+            assert frequency == pytest.approx(expected, rel=0.01)
     pages = list(folder.glob("*/report.html"))
     assert len(pages) == 7
     for page in pages:
         assert_self_contained(page)
+
+
+@pytest.mark.long
+def test_a_new_model_fits_a_new_measurement(cli):
+    assert cli("new", "measurement")[0] == cli("new", "model")[0] == 0
+    fit = devsim.fit("model.yaml", "measurement.csv", drive="6 V", parameters={"R_s": 15e3, "V_bend": 10})
+    found = [fit[name].value for name in ("V_th", "V_hold", "R_on", "C_m")]
+    assert fit.verdict == "good" and found == pytest.approx([2, 0.8, 1e3, 1e-9], rel=0.03, abs=0)
 
 
 @pytest.mark.parametrize("name", shipped("device_profiles"))

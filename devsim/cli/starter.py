@@ -112,16 +112,16 @@ def _measurement(switch: Profile) -> str:
 
 
 def _loop() -> str:
-    """Return a self-heated film's I-V loop with 1 % noise, laid out as a source meter would save it."""
+    """Return a selector's I-V loop with 1 % noise, laid out as a source meter would save it."""
     import numpy as np
 
     from devsim.analysis.commands import iv
 
-    film = load_profile("heated_film").replace(
-        R_0="30 kohm", R_on="500 ohm", P_0="1.5 mW", P_up="1.6 mW", P_down="0.9 mW", P_bath="40 uW", n_down=3
+    device = load_profile("selector").replace(
+        I_0="5 uA", V_0="0.9 V", warming=0.8, V_th="2.21 V", V_hold="1.09 V", I_hold="500 uA", R_on="400 ohm"
     )
     voltage = np.concatenate([up := np.arange(1, 121) * 0.025, up[-2::-1]])
-    current = iv(film, voltage=voltage).current * np.random.default_rng(0).normal(1, 0.01, len(voltage))
+    current = iv(device, voltage=voltage).current * np.random.default_rng(0).normal(1, 0.01, len(voltage))
     head = ["Source,Synthetic: simulated by devsim and not measured", "", "Voltage (V),Current (uA)"]
     return (
         "\n".join([*head, *(f"{v:.3f},{i * 1e6:.5g}" for v, i in zip(voltage, current, strict=True))]) + "\n"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -38,7 +39,8 @@ def fit_from(profile: Profile, settings: Field) -> Fit:
 def solve(problem: FitProblem) -> Optimum:
     model, start = problem.profile.model, {**problem.profile.parameters, **problem.counted}
     required = Requirements(model, problem.limits, ignored=problem.idle)
-    space = ParameterSpace(model, start, problem.limits).at(start)
+    step = max(each.difference_step for each in problem.objectives)
+    space = ParameterSpace(model, start, problem.limits, step).at(start)
     return search(problem.objectives, space, required, problem.max_steps)
 
 
@@ -123,9 +125,7 @@ def _between_cycles(
         limits = {name: limit for name, limit in space.limits.items() if name in cycle.parameters()}
         if limits:
             residuals_at = required.added_to(WeightedResiduals([cycle], space.start), 1e4)
-            values = ParameterSpace(space.model, space.start, limits).minimise(residuals_at, 0.02, 30, 1e-4)[
-                0
-            ]
+            values = replace(space, limits=limits).minimise(residuals_at, 0.02, 30, 1e-4)[0]
             for name in limits:
                 found.setdefault(name, []).append(values[name])
     deviations = {name: float(np.std(values, ddof=1)) for name, values in found.items() if len(values) > 2}

@@ -24,6 +24,7 @@ class ParameterSpace:
     model: Model
     start: dict[str, float]  # of every parameter
     limits: Mapping[str, tuple[float, float]]  # of the free ones, in SI
+    step: float = 2e-5  # of the search's finite differences
 
     @property
     def names(self) -> list[str]:
@@ -73,7 +74,7 @@ class ParameterSpace:
         return np.sort([self._range(name) for name in self.limits]).T
 
     def jacobian(self, residuals: Residuals, point: np.ndarray, central: bool = False) -> np.ndarray:
-        step, here, columns = 5e-4 if central else 2e-5, residuals(self.values(point)), []
+        step, here, columns = 5e-4 if central else self.step, residuals(self.values(point)), []
         for move in np.eye(len(point)) * step:
             ahead = (residuals(self.values(point + move)) - here) / step
             usable = np.isfinite(ahead).all()

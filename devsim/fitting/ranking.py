@@ -119,7 +119,8 @@ def _read(
     """Return each profile's problem or why it has none, by position. The first `named` must have one."""
     tables: Tables = {}
     own = _shared_out(profiles, settings)
-    problems, unsuited = {}, {}
+    problems: dict[int, FitProblem] = {}
+    unsuited = {}
     for k, profile in enumerate(profiles):
         try:
             problems[k] = read_problem(profile, own[k], tables, problems[0].kinds if k and named else None)

@@ -87,8 +87,8 @@ class Similarity:
         known += [(_powers(each.model.input_unit)[0], abs(each.trace.drive), 1.0)] * bool(each.trace.drive)
         known += [(_powers(unit)[0], np.abs(signal).max(), 1.0) for unit, signal in self._others()]
         for weight, given in ((1.0, self.fixed), (0.01, {name: start[name] for name in self.free})):
-            plain = [name for name, value in given.items() if value and _powers(self.units[name])[1]]
-            known += [(_powers(self.units[name])[0], abs(given[name]), weight) for name in plain]
+            sized = [name for name, value in given.items() if value and _powers(self.units[name])[1]]
+            known += [(_powers(self.units[name])[0], abs(given[name]), weight) for name in sized]
         rows, sizes, weights = map(np.array, zip(*known, strict=True))
         scales = np.linalg.lstsq(rows * weights[:, None], np.log(sizes) * weights, rcond=None)[0]
 

@@ -41,7 +41,7 @@ def fit_figures(
 
 def _series_of(file: Description) -> list[Description]:
     """Folders from before free runs drew the series that were fitted."""
-    return list(file.get("drawn", file["series"]))
+    return list(file["drawn" if "drawn" in file else "series"])
 
 
 def _is_loop(file: Description) -> bool:

@@ -217,3 +217,22 @@ def test_a_state_stops_at_its_bound_whatever_its_speed():
     values = {**profile.parameters, "k_off": np.geomspace(1e-7, 1e-2, 200)}
     found = stepper_of(profile.model.device, "voltage").run(values, program)
     assert found.response[:, -2] == pytest.approx(levels[-2] / values["R_off"], rel=2e-3)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("seed", [6, 23])
+def test_the_search_follows_the_narrow_valley_of_a_runaway(seed):
+    truth = {
+        "R_0": 30e3,
+        "R_on": 500,
+        "P_0": 1.5e-3,
+        "P_up": 1.6e-3,
+        "P_down": 0.9e-3,
+        "P_bath": 40e-6,
+        "n_down": 3,
+    }
+    voltage = np.concatenate([up := np.arange(1, 121) * 0.025, up[-2::-1]])
+    current = devsim.iv(devsim.load_profile("heated_film").replace(**truth), voltage=voltage).current
+    noisy = current * np.random.default_rng(seed).normal(1, 0.01, len(voltage))
+    fit = devsim.fit("heated_film", pd.DataFrame({"V (V)": voltage, "I (A)": noisy}))
+    assert fit.verdict == "good" and fit.error < np.sqrt(np.mean(np.log(current / noisy) ** 2))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.signal import find_peaks
@@ -49,7 +50,9 @@ class Sweep:
         )
 
     def rows(self, rows: slice | np.ndarray) -> Sweep:
-        arrays = {name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        arrays: dict[str, Any] = {
+            name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)
+        }
         return replace(self, **arrays)
 
     def excursions(self) -> list[slice]:

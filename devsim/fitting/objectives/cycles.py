@@ -6,6 +6,7 @@ Each measured cycle is scaled to its own period and set beside the one that the 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -87,7 +88,7 @@ class Cycles(SteadyOscillation):
         steady, cycle = self.steady, self.cycle(values, precise=False)
         seen = self._seen(cycle)
         slower = np.log(cycle.period / steady.period) if np.isfinite(cycle.period) else 1.0
-        parts = [[3 * slower, np.arcsinh(np.log(seen.amplitude / steady.amplitude + 1e-12))]]
+        parts: list[Any] = [[3 * slower, np.arcsinh(np.log(seen.amplitude / steady.amplitude + 1e-12))]]
         parts += [[cycle.unsettled if np.isfinite(cycle.period) else -1.0]]
         parts += [[np.log((seen.duty + 0.01) / (steady.duties.mean() + 0.01)) / 2]] * self._jumps
         for name, measured in self.trace.signals.items():
@@ -117,8 +118,8 @@ class Cycles(SteadyOscillation):
         marks = [Feature("period", "s", steady.period, cycle.period, steady.period_error)]
         # The series holds the mean too, but counts for little where the shape is wrong.
         rows, size = self.valid[self.main], max(-steady.low, steady.high)
-        means = (float(each[self.main][rows].mean()) for each in (trace.signals, seen.signals))
-        marks += [Feature("mean", self.channel.unit, *means, 0.01 * size)]
+        measured, model = (float(each[self.main][rows].mean()) for each in (trace.signals, seen.signals))
+        marks += [Feature("mean", self.channel.unit, measured, model, 0.01 * size)]
         # Or a ringing that dies away slowly would pass for a small oscillation.
         marks += [Feature("drift in amplitude", "1", 0.0, cycle.unsettled, 0.03)]
         if self._jumps:  # the samples that tell when are left out

@@ -23,6 +23,7 @@ _FEWEST_STEPS = 300  # for a device whose states move between readings
 class SweptDevice(Objective):
     kind = "iv"
     advice = "Sweep further, with a higher current limit, or at another speed; a quick device's time needs a trace."
+    difference_step = 5e-4  # a jump is located only to a small share of a step
 
     def __init__(self, model: Model, data: Measurement, bench: LoopBench, sweeps: list[Sweep]) -> None:
         super().__init__(model, data)

@@ -115,6 +115,9 @@ class Objective:
     advice: ClassVar[str] = (
         "Measure over a wider range, or at another drive."  # for what it leaves undetermined
     )
+    difference_step: ClassVar[float] = (
+        2e-5  # large enough that the model's own roughness does not pass for a slope
+    )
 
     def __init__(self, model: Model, data: Measurement) -> None:
         self.model, self.data = model, data
