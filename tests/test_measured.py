@@ -1,6 +1,7 @@
 """Real instrument files, which cannot be part of the project. These tests exist only where they do."""
 
 import json
+import math
 from pathlib import Path
 
 import pandas as pd
@@ -96,3 +97,25 @@ def test_measured_oscillations_at_two_currents():
         run = devsim.simulate(fit.profile, drive, "2 us")
         assert run.frequency == pytest.approx(frequency, rel=0.05)
         assert run.amplitude == pytest.approx(amplitude, rel=0.25)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("name", "columns", "bound"),
+    [
+        ("vo2_iv_kickstart.csv", None, 0.04),
+        ("vo2_iv_11_cycles.xlsx", "voltage=1,current=2", 0.06),
+        ("memristor_iv_keithley_tsp.csv", None, 0.10 * math.log(10)),
+        ("vo2_rt_loop.tsv", None, 0.07 * math.log(10)),
+    ],
+)
+def test_the_library_follows_measured_loops(name, columns, bound):
+    assert devsim.fit("auto", SHARED_DATA / "measured" / name, columns=columns).error < bound
+
+
+@pytest.mark.long
+def test_the_spreads_of_a_measured_wafer():
+    wafer = devsim.fit("auto", SHARED_DATA / "measured" / "nbo2_wafer", each=True, group=r"Dev(X\d+Y\d+)")
+    fits, spread = wafer.to_frame(), wafer.spread["threshold"]
+    assert ((fits.threshold - fits.measured_threshold).abs() < 0.041).sum() >= 48
+    assert (spread.devices, spread.cycles) == pytest.approx((0.172, 0.046), rel=0.25)
