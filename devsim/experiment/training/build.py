@@ -1,18 +1,16 @@
-"""Build an experiment's tasks and trainer, and choose its device."""
+"""Build an experiment's trainer, and choose its device."""
 
 from __future__ import annotations
 
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import torch
 from torch import nn
 from torch.optim.lr_scheduler import CosineAnnealingLR
 
-from devsim.data import datasets as data
-from devsim.data.tasks import Task, permuted, split
+from devsim.data.tasks import Task
 from devsim.errors import DevsimError, quote
 from devsim.experiment.training.process_group import local_rank
 from devsim.experiment.training.settings import Experiment
@@ -32,16 +30,6 @@ def choose_device(name: str | None) -> torch.device:
             f"--device: {quote(name)} cannot be used ({cause}). Write cpu, or see 'devsim doctor'."
         ) from None
     return device
-
-
-def build_tasks(experiment: Experiment) -> list[Task]:
-    source, stream = experiment.data, experiment.tasks
-    with experiment.document.get("data").blame():
-        loaded = data.load(source.name, source.folder)
-    make = permuted if stream.kind == "permuted" else split
-    with experiment.document.get("tasks").blame():
-        tasks = make(loaded, stream.count, stream.setting)
-    return [replace(task, train=task.train.take(slice(source.limit))) for task in tasks]
 
 
 class _CosineSchedule(Hook):

@@ -11,13 +11,14 @@ from devsim.analysis.time_step import window_of
 from devsim.errors import warn_once
 from devsim.experiment.document import Document
 from devsim.experiment.progress import Progress
-from devsim.experiment.training.build import build_tasks, choose_device
+from devsim.experiment.training.build import choose_device
 from devsim.experiment.training.inspection import inspect_network, weight_sizes
 from devsim.experiment.training.network import build_network
 from devsim.experiment.training.process_group import joined_group
 from devsim.experiment.training.scores import tables
 from devsim.experiment.training.selection import results_of, total_epochs, train
 from devsim.experiment.training.settings import read_experiment
+from devsim.experiment.training.tasks import build_tasks
 from devsim.experiment.training.trials import TrialRunner
 from devsim.report.page import write_report
 from devsim.runs.folder import RunFolder, versions

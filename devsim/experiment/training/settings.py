@@ -5,46 +5,14 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from devsim.compiler.step import RESET_GRADIENTS
 from devsim.config.field import Field
-from devsim.data import datasets as data
-from devsim.data.tasks import SETTINGS
-from devsim.engine.backends import BACKENDS
 from devsim.experiment.document import FORMAT, Document, long_form
 from devsim.experiment.training.budget import read_bytes
+from devsim.experiment.training.data_settings import Data, Tasks, read_data, read_tasks
 from devsim.experiment.training.hardware import Hardware, read_hardware
 from devsim.experiment.training.methods import Method, read_methods
+from devsim.experiment.training.network_settings import Network, read_network
 from devsim.learn.trainer import GRADIENTS
-from devsim.nn import encode, surrogate
-
-
-@dataclass(frozen=True)
-class Data:
-    name: str
-    folder: str | None
-    limit: int | None  # training samples per task
-
-
-@dataclass(frozen=True)
-class Tasks:
-    kind: str
-    count: int
-    setting: str
-
-
-@dataclass(frozen=True)
-class Network:
-    kind: str
-    channels: tuple[int, ...]
-    hidden: tuple[int, ...]
-    steps: int
-    encoder: str
-    surrogate: dict[str, Any]
-    reset_grad: str
-    learn: tuple[str, ...]
-    initial_rate: float
-    backend: str
-    chunk: int | None
 
 
 @dataclass(frozen=True)
@@ -108,9 +76,9 @@ def read_experiment(source: Document) -> Experiment:
         name=source.name,
         title=source.title(source.name),
         hardware=hardware,
-        data=_data(long_form(get("data"))),
-        tasks=_tasks(long_form(get("tasks"))),
-        network=_network(long_form(get("network")), hardware),
+        data=read_data(long_form(get("data"))),
+        tasks=read_tasks(long_form(get("tasks"))),
+        network=read_network(long_form(get("network")), hardware),
         training=training,
         methods=read_methods(get("methods", ["none"])),
         seeds=seeds,
@@ -119,75 +87,6 @@ def read_experiment(source: Document) -> Experiment:
         tensorboard=get("tensorboard", False).flag(),
         document=document,
     )
-
-
-def _data(section: Field) -> Data:
-    section.mapping(("name", "folder", "limit"))
-    name, folder, limit = section.get("name", "digits"), section.get("folder"), section.get("limit")
-    return Data(
-        name.text() if name.text() in data.NAMES else _located(name),
-        None if folder.value is None else _located(folder),
-        None if limit.value is None else limit.integer(),
-    )
-
-
-def _located(place: Field) -> str:
-    """Return the absolute path or, for the error to come, the text as written."""
-    return str(place.path().absolute()) if place.path().exists() else place.text()
-
-
-def _tasks(section: Field) -> Tasks:
-    section.mapping(("kind", "count", "setting"))
-    kind = section.get("kind", "permuted").choice(("permuted", "split"))
-    setting = section.get("setting", "task" if kind == "split" else "domain").choice(SETTINGS)
-    return Tasks(kind, section.get("count", 5 if section.value else 1).integer(most=100), setting)
-
-
-def _network(section: Field, hardware: Hardware) -> Network:
-    section.mapping(tuple(Network.__annotations__))
-    get = section.get
-    kind = get("kind", "dense").choice(("dense", "convolutional", "recurrent"))
-    convolutional = kind == "convolutional"
-    channels = tuple(item.integer(most=4096) for item in get("channels", [16, 32] * convolutional).items())
-    if bool(channels) != convolutional:
-        raise get("channels").wrong("a list such as [16, 32], and only with 'kind: convolutional'")
-    hidden = tuple(
-        item.integer(most=100_000) for item in get("hidden", [128] if convolutional else [256, 256]).items()
-    )
-    if not hidden:
-        raise get("hidden").wrong("the size of each layer of neurons, such as [256, 256]")
-    rate = get("initial_rate", 0.1).quantity("1")
-    if not 0 < rate < 1:
-        raise get("initial_rate").wrong("spikes per step, between 0 and 1")
-    return Network(
-        kind=kind,
-        channels=channels,
-        hidden=hidden,
-        steps=get("steps", 16).integer(most=1_000_000),
-        encoder=get("encoder", "direct").choice(encode.BY_NAME),
-        surrogate=_surrogate(long_form(get("surrogate")), hardware),
-        reset_grad=get("reset_grad", "surrogate").choice(RESET_GRADIENTS),
-        learn=tuple(item.choice(hardware.neurons.parameters) for item in get("learn").items()),
-        initial_rate=rate,
-        backend=get("backend", "auto").choice(BACKENDS),
-        chunk=None if get("chunk").value is None else get("chunk").integer(),
-    )
-
-
-def _surrogate(section: Field, hardware: Hardware) -> dict[str, Any]:
-    entries = section.mapping(("name", "alpha", "scale", "step", "slope"))
-    chosen: dict[str, Any] = {key: entries[key].text() for key in ("step", "slope") if key in entries}
-    if chosen and "name" in entries:
-        raise entries["name"].error("a surrogate has a name or a formula. Keep one.")
-    chosen = chosen or {"name": section.get("name", "sigmoid").choice(surrogate.BY_NAME)}
-    chosen["alpha"] = section.get("alpha", 2).quantity("1", positive=True)
-    if "scale" in entries:
-        chosen["scale"] = entries["scale"].quantity(hardware.neurons.model.spike_unit, positive=True)
-    elif scale := hardware.surrogate_scale():
-        chosen["scale"] = scale
-    with section.blame():
-        surrogate.from_dict(chosen)
-    return chosen
 
 
 def _training(section: Field) -> Training:

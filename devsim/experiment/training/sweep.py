@@ -17,10 +17,11 @@ from devsim.errors import warn_once
 from devsim.experiment.document import Document
 from devsim.experiment.progress import Progress
 from devsim.experiment.training.axes import Axis, experiment_at, read_axes
-from devsim.experiment.training.build import build_tasks, choose_device
+from devsim.experiment.training.build import choose_device
 from devsim.experiment.training.process_group import joined_group
 from devsim.experiment.training.selection import results_of, total_epochs, train
 from devsim.experiment.training.settings import Experiment
+from devsim.experiment.training.tasks import build_tasks
 from devsim.experiment.training.trials import TrialRunner
 from devsim.report.page import write_report
 from devsim.runs.folder import RunFolder, versions
