@@ -21,7 +21,7 @@ _COMMON = ("format", "kind", "title", "profile", "parameters")
 KEYS = {
     "train": (
         *("data", "tasks", "network", "training", "methods", "seeds", "memory_budget"),
-        *("spread", "synapses", "check", "tensorboard", "vary", "scheduler"),
+        *("spread", "synapses", "check", "controls", "tensorboard", "vary", "scheduler"),
     ),
 } | {
     kind: tuple(option.name for option in command.options if option.name not in _COMMON)
