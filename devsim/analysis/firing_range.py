@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from devsim.analysis.steady_start import settled_states
 from devsim.compiler.adjoint import plain
 from devsim.compiler.algebra import hoist
 from devsim.compiler.step import INPUT, INPUT_OFFSET, INPUT_SCALE, STEP, Step, derive_step
+from devsim.config.units import format_quantity
 from devsim.errors import DevsimError
 from devsim.physics.expression import Node, evaluator
 from devsim.physics.model import Model
@@ -23,6 +26,7 @@ from devsim.solver.solve import solver_of
 Evaluator = Callable[[Mapping[str, Any]], list[Any]]
 _BUSY = 0.5  # spikes per step at the top of the working range
 _FEW_EQUATIONS = 3
+_PROBED_DRIVES = 65  # across a drive_range
 
 
 def is_slow_to_step(model: Model) -> bool:
@@ -67,8 +71,14 @@ def _horizon(profile: Profile) -> int:
     return min(256, max(32, 1024 // profile.substeps))
 
 
+def deliverable(profile: Profile, drives: Any) -> Any:
+    """Return the drives (SI), clipped to the profile's `drive_range`."""
+    return np.clip(drives, *profile.drive_range) if profile.drive_range else drives
+
+
 def _spike_counts(profile: Profile, drives: np.ndarray) -> np.ndarray:
     assert profile.dt is not None
+    drives = deliverable(profile, drives)
     if is_slow_to_step(profile.model):
         return solved_spikes(profile, drives, profile.dt * _horizon(profile))
     trains = spike_trains(profile, drives, profile.dt / profile.substeps, profile.integrator)
@@ -81,7 +91,7 @@ def _spike_counts(profile: Profile, drives: np.ndarray) -> np.ndarray:
 def firing_range(profile: Profile) -> tuple[float, float] | None:
     """Return the weakest constant drive that fires, and the one that fires busily or fastest, in SI.
 
-    None if no drive fires, or if the device fires with none.
+    Both lie within `drive_range`. None if no drive there fires, or if the weakest does.
     """
     signs, slow = np.array([1, -1]), is_slow_to_step(profile.model)
     ladder, rounds, points, samples = (LADDER[::8], 4, 5, 48) if slow else (LADDER, 1, 126, 256)
@@ -93,9 +103,33 @@ def firing_range(profile: Profile) -> tuple[float, float] | None:
     if not (usable := found.found & (found.first > LADDER[0])).any():
         return None
     onset = (signs * found.first)[usable][0]
-    stronger = onset * (1 + np.geomspace(1e-3, 1e3, samples))
+    stronger = deliverable(profile, onset * (1 + np.geomspace(1e-3, 1e3, samples)))
     counts = _spike_counts(profile, stronger)
     return float(onset), float(stronger[np.argmax(counts >= min(counts.max(), _BUSY * _horizon(profile)))])
+
+
+def _fires_in_range(profile: Profile) -> bool:
+    """A quick trial, which may miss a narrow window."""
+    assert profile.dt is not None and profile.drive_range
+    drives = np.linspace(*profile.drive_range, _PROBED_DRIVES)
+    if is_slow_to_step(profile.model):
+        return bool(_spike_counts(profile, drives[::8]).any())
+    trains = spike_trains(profile, drives, profile.dt / profile.substeps, profile.integrator)
+    return any(spikes.any() for spikes in itertools.islice(trains, _horizon(profile) * profile.substeps))
+
+
+@functools.lru_cache(maxsize=64)
+def range_advice(profile: Profile) -> str | None:
+    """Return what the user should know, if `drive_range` keeps the neuron from firing."""
+    if not profile.drive_range or _fires_in_range(profile) or firing_range(profile):
+        return None
+    if not (found := firing_range(replace(profile, drive_range=None))):
+        return None
+    return (
+        f"profile {profile.name!r}: no constant drive within drive_range, {profile.range_text()}, makes it fire "
+        f"within {_horizon(profile)} steps. That takes {format_quantity(found[0], profile.model.input_unit, 3)}. "
+        "Widen drive_range, or lower the threshold."
+    )
 
 
 def input_mapping(profile: Profile) -> tuple[float, float]:
@@ -106,6 +140,13 @@ def input_mapping(profile: Profile) -> tuple[float, float]:
     if profile.input_scale is not None:
         return profile.input_scale, profile.input_offset or 0.0
     found = firing_range(profile)
+    if found is None and (advice := range_advice(profile)):
+        raise DevsimError(advice)
+    if found is None and profile.drive_range and firing_range(replace(profile, drive_range=None)):
+        raise DevsimError(
+            f"profile {profile.name!r}: it fires even at the weakest drive within drive_range, {profile.range_text()}, "
+            "so the input cannot be scaled to it. Widen drive_range, or set 'input_scale'."
+        )
     if found is None:
         raise DevsimError(
             f"profile {profile.name!r}: no constant drive takes it from silence to firing within {_horizon(profile)} "
@@ -115,5 +156,5 @@ def input_mapping(profile: Profile) -> tuple[float, float]:
     offset = profile.input_offset
     if offset is None:
         # A narrow window far from zero needs a bias, so that an input of 1 is its lower edge.
-        offset = onset - (top - onset) / 2 if top / onset < 3 else 0.0
+        offset = float(deliverable(profile, onset - (top - onset) / 2 if top / onset < 3 else 0.0))
     return (top - offset) / 3, offset

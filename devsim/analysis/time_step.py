@@ -13,7 +13,7 @@ import numpy as np
 
 from devsim.analysis.bias_point import BiasSearch, NoBias, is_bare
 from devsim.analysis.drive_range import TOO_WEAK, WITHIN, find_range
-from devsim.analysis.firing_range import is_slow_to_step, solved_spikes, spike_trains
+from devsim.analysis.firing_range import deliverable, is_slow_to_step, solved_spikes, spike_trains
 from devsim.analysis.relaxation import oscillator_of
 from devsim.analysis.stability import (
     RESOLUTION,
@@ -46,7 +46,7 @@ class Window:
 
     onset: float
     latch: float
-    fastest: float  # the drive
+    fastest: float  # the drive, within drive_range if it oscillates there
     period: float  # there
 
 
@@ -62,6 +62,14 @@ def _probed(profile: Profile, constants: np.ndarray) -> tuple[np.ndarray, np.nda
     return drives, (all_spikes - early) / (duration / 2) * (all_spikes > 1)
 
 
+def _fastest(profile: Profile, drives: np.ndarray, frequency: np.ndarray) -> tuple[float, float]:
+    """Return the drive that fires fastest, and the period there, given the `frequency` at rising `drives`."""
+    reached = deliverable(profile, drives)
+    if (there := np.interp(reached, drives, frequency.ravel(), left=0, right=0)).any():
+        drives, frequency = reached, there
+    return float(drives[frequency.argmax()]), float(1 / frequency.max())
+
+
 def _between_branches(profile: Profile) -> Window | None:
     """For a device on its bench, whose I-V curve says where to look."""
     model, values, search = profile.model, profile.parameters, BiasSearch(profile)
@@ -75,8 +83,8 @@ def _between_branches(profile: Profile) -> Window | None:
     frequency = np.pad(steady_rates(model, values, drives[1:-1], search.least_swing(values), 1e-5), 1)
     if not len(going := np.flatnonzero(frequency)):
         return None
-    fastest = drives[frequency.argmax()]
-    return Window(*map(float, (drives[going[0] - 1], drives[going[-1] + 1], fastest, 1 / frequency.max())))
+    onset, latch = float(drives[going[0] - 1]), float(drives[going[-1] + 1])
+    return Window(onset, latch, *_fastest(profile, drives, frequency))
 
 
 def window_of(profile: Profile) -> Window | None:
@@ -106,7 +114,7 @@ def _window_of(profile: Profile) -> Window | None:
         onset, latch = cycling.first[0], cycling.last[0]
     else:
         return None
-    return Window(float(onset), float(latch), float(drives[frequency.argmax()]), float(1 / frequency.max()))
+    return Window(float(onset), float(latch), *_fastest(profile, drives, frequency))
 
 
 def _first_spike(profile: Profile, window: Window) -> float:
@@ -137,7 +145,10 @@ def _agrees(profile: Profile) -> bool:
     assert profile.dt is not None
     if profile.model.unknowns or not (window := window_of(profile)):
         return False
-    drives = np.geomspace(window.onset, window.latch, _COMPARED_DRIVES + 2)[1:-1]
+    ends = deliverable(profile, np.array([window.onset, window.latch]))
+    if not 0 < ends[0] < ends[1]:
+        return False
+    drives = np.geomspace(*ends, _COMPARED_DRIVES + 2)[1:-1]
     trains = spike_trains(profile, drives, profile.dt / profile.substeps, profile.integrator)
     stepped = np.sum(list(itertools.islice(trains, _COMPARED_STEPS * profile.substeps)), 0)
     solved = solved_spikes(profile, drives, _COMPARED_STEPS * profile.dt)

@@ -79,6 +79,9 @@ def _profile(profile: Profile) -> str:
     own = {
         n: getattr(profile, n) for n in SETTINGS if n != "source" and getattr(profile, n) != getattr(plain, n)
     }
+    if profile.drive_range:
+        ends = (format_quantity(end, model.input_unit, 15) for end in profile.drive_range)
+        own["drive_range"] = f"[{', '.join(ends)}]"
     hints = [
         f"# {name}: {hint}" for name, hint in _HINTS.items() if name not in own and not is_synapse(model)
     ]

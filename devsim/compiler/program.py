@@ -10,7 +10,7 @@ from devsim.compiler.adjoint import adjoint, guard_untaken, plain
 from devsim.compiler.algebra import expand_extrema, hoist
 from devsim.compiler.printer import Printer
 from devsim.compiler.roots import System
-from devsim.compiler.step import INPUT, SpikeShape, derive_step
+from devsim.compiler.step import INPUT, SpikeShape, clipped_input, derive_step
 from devsim.physics.expression import ZERO, Node, in_order, rebuild, symbol, symbols_in
 from devsim.physics.model import Model
 
@@ -60,13 +60,22 @@ class Program:
 
 @functools.lru_cache(maxsize=256)
 def compile_program(
-    model: Model, integrator: str, substeps: int, shape: SpikeShape, reset_grad: str, noisy: bool = False
+    model: Model,
+    integrator: str,
+    substeps: int,
+    shape: SpikeShape,
+    reset_grad: str,
+    noisy: bool = False,
+    clipped: bool = False,
 ) -> Program:
     step = derive_step(model, integrator, shape, reset_grad, noisy)
     names = {INPUT: "x"} | {name: f"s{i}" for i, name in enumerate(step.after)}
     slots: dict[Node, int] = {}
     start = tuple(slots.setdefault(value, len(slots)) for value in step.start.values())
-    hoisted = hoist([*step.after.values(), step.spike], names, slots)
+    results = [*step.after.values(), step.spike]
+    if clipped:  # the input in place of the drive, so that the scale and offset stay folded into coefficients
+        results = rebuild(results, lambda node, _: clipped_input() if node is symbol(INPUT) else None)
+    hoisted = hoist(results, names, slots)
     traced = guard_untaken(expand_extrema(hoisted, list(names.values())))
     inputs = symbols_in(*slots)
     renamed = rebuild(

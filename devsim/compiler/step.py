@@ -26,6 +26,7 @@ from devsim.physics.model import SPIKE, Event, Model
 # A user's names never start with "_", so these cannot collide.
 INPUT = "_input"  # the network's input, a plain number
 STEP, INPUT_SCALE, INPUT_OFFSET = "_step", "_input_scale", "_input_offset"
+LOWEST, HIGHEST = "_lowest", "_highest"  # the inputs that give the ends of the drive's range
 SHARPNESS, WIDTH = "_sharpness", "_width"  # of the surrogate; a width of 0 stands for the default
 
 NOISE = "_noise"  # the threshold's standard deviation, as a share of its distance from rest
@@ -68,6 +69,12 @@ def derive_step(
 ) -> Step:
     """Derive the step. Without `shape` the spike has no gradient. If `noisy`, each spike redraws the threshold."""
     return _StepBuilder(model, noisy).build(integrator, shape, reset_grad)
+
+
+def clipped_input() -> Node:
+    """Return the input within its limits. As in `torch.clamp`, NaN stays, and a gradient passes on the limit itself."""
+    x, low, high = map(symbol, (INPUT, LOWEST, HIGHEST))
+    return where(apply("lt", x, low), low, where(apply("gt", x, high), high, x))
 
 
 def edge_memory(event: str) -> str:

@@ -52,7 +52,13 @@ def fitted_profile(
     source += f" Not measured, but inherited from {old.name}: {', '.join(inherited)}." * bool(inherited)
     kept = {name: share for name, share in old.spread.items() if name not in problem.limits}
     provenance = about | {"devsim": __version__, "files": file_hashes(problem.files), "parameters": origins}
-    bare: dict[str, Any] = {"dt": None, "substeps": 1, "input_scale": None, "input_offset": None}
+    bare: dict[str, Any] = {
+        "dt": None,
+        "substeps": 1,
+        "input_scale": None,
+        "input_offset": None,
+        "drive_range": None,
+    }
     jitters = [
         each.figures["threshold_jitter"][0]
         for each in problem.objectives

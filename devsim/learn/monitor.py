@@ -13,7 +13,7 @@ import psutil
 import torch
 from torch import Tensor, nn
 
-from devsim.analysis.firing_range import firing_range
+from devsim.analysis.firing_range import firing_range, range_advice
 from devsim.config.units import format_quantity
 from devsim.errors import check_count
 from devsim.learn.saved_tensors import SavedBytes
@@ -116,13 +116,15 @@ class _Activity:
         if 0 < rate < 0.95:
             return None
         circuit, profile = self.layer.circuit, self.layer.profile
-        typical = profile.replace(**{name: value.median().item() for name, value in circuit.values().items()})
-        drives = sorted(circuit.input_offset + circuit.input_scale * x for x in self.extremes)
+        typical = circuit.typical_profile()
+        drives = sorted(circuit.drive(x) for x in self.extremes)
         low, high = (format_quantity(drive, profile.model.input_unit, 3) for drive in drives)
         needed = ""
         if found := firing_range(typical):
             needed = f", and firing needs a steady {format_quantity(found[0], profile.model.input_unit, 3)}"
         state = "is silent" if rate == 0 else f"is saturated, firing at {rate:.0%} of its steps"
+        if rate == 0 and (advice := range_advice(typical)):
+            return f"{state}: {advice}"
         return f"{state}: its drive was {low} to {high}{needed}. Scale the weights with devsim.initialize(net, x)."
 
 

@@ -54,7 +54,7 @@ class AccurateRun:
 def _solve(layer: Neurons, x: Tensor) -> tuple[Tensor, dict[str, Any]]:
     """Return the spikes within each step, shaped like `x`, and the totals."""
     circuit, solver = layer.circuit, solver_of(layer.profile.model)
-    drives = circuit.input_offset + circuit.input_scale * x.cpu().double().flatten(1).T.contiguous().numpy()
+    drives = circuit.drive(x.cpu().double().flatten(1).T.contiguous().numpy())
     values = {name: value.detach().cpu() for name, value in circuit.values().items()}
     spread: dict[str, Any] = {
         name: v.expand(x.shape[1:]).flatten().numpy() if v.ndim else v.item() for name, v in values.items()

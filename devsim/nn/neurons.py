@@ -230,9 +230,7 @@ class Neurons(TimeLayer):
         if not failed.any():
             return spikes, last
         place, model = failed.nonzero()[0].tolist(), self.profile.model
-        drive = (
-            self.circuit.input_offset + self.circuit.input_scale * x.expand_as(spikes)[tuple(place)].item()
-        )
+        drive = self.circuit.drive(float(x.expand_as(spikes)[tuple(place)]))
         raise DevsimError(
             f"Neurons: model {model.name!r}: found no solution for {', '.join(model.unknowns)} at x{place}, a drive "
             f"of {format_quantity(drive, model.input_unit)}. Check that the equations '0 = ...' have one there, and "

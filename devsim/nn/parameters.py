@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import replace
+from types import MappingProxyType
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from devsim.analysis.firing_range import input_mapping
+from devsim.analysis.firing_range import input_mapping, range_advice
 from devsim.analysis.stability import check_stable, decay_rates
 from devsim.analysis.steady_start import settled_states
 from devsim.analysis.time_step import check_oscillates, step_advice, with_time_step
@@ -34,6 +36,7 @@ from devsim.physics.profile import Profile
 from devsim.physics.spread import drawn_devices
 from devsim.private_api.torch import in_func_transform
 
+_Values = TypeVar("_Values", Tensor, np.ndarray, float)
 _DERIVED = ("_engine", "_is_valid")
 
 
@@ -154,13 +157,30 @@ class NeuronParameters(ExactBuffers):
             symbols.SHARPNESS: surrogate.alpha,
             symbols.WIDTH: self._surrogate_width(),
         }
+        if profile.drive_range:
+            ends = sorted((end - self.input_offset) / self.input_scale for end in profile.drive_range)
+            self.settings |= {symbols.LOWEST: ends[0], symbols.HIGHEST: ends[1]}
         self._build()
         self.register_buffer("fixed_coefficients", None, persistent=False)
         self._refresh()
         if advice := step_advice(profile, _as_numpy(start)):
             warn_once(advice)
+        if profile.drive_range and (advice := range_advice(self.typical_profile())):
+            warn_once(advice)
         if self.spread and self.shape:
             self.draw(self.shape)
+
+    def drive(self, x: _Values) -> _Values:
+        """Return the drive that the network's input `x` gives, in SI, within the profile's `drive_range`."""
+        drive, ends = self.input_offset + self.input_scale * x, self.profile.drive_range
+        if ends is None:
+            return drive
+        return drive.clamp(*ends) if isinstance(drive, Tensor) else np.clip(drive, *ends)
+
+    def typical_profile(self) -> Profile:
+        """Return the profile with the median of each of the neurons' values."""
+        medians = {name: value.median().item() for name, value in self.values().items()}
+        return replace(self.profile, parameters=MappingProxyType(medians))
 
     @property
     def awaits_draw(self) -> bool:
@@ -200,6 +220,7 @@ class NeuronParameters(ExactBuffers):
                 shape,
                 self.reset_grad,
                 bool(profile.threshold_noise),
+                bool(profile.drive_range),
             )
         )
         self._is_valid = self._validity() if self.learned else None

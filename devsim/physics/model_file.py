@@ -30,6 +30,7 @@ SETTINGS = (
     "substeps",
     "input_scale",
     "input_offset",
+    "drive_range",
     "threshold_noise",
     "reset",
     "source",

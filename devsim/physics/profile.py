@@ -12,8 +12,8 @@ from typing import Any
 
 from devsim.config.field import Field
 from devsim.config.units import format_quantity
-from devsim.config.yaml_file import dump_yaml, read_yaml
-from devsim.errors import DevsimError, quote, suggest
+from devsim.config.yaml_file import dump_yaml, parse_yaml, read_yaml
+from devsim.errors import DevsimError, quote, suggest, warn_once
 from devsim.files import check_new, locate, write_text
 from devsim.physics.bench import SOURCES, bench_parameters, default_source, on_bench
 from devsim.physics.circuit_file import read_circuit
@@ -26,6 +26,7 @@ FORMAT = 1
 PROFILES = "device_profiles"
 INTEGRATORS = ("exponential", "euler")
 MAX_SUBSTEPS = 10_000
+_IN_INPUT_UNIT = ("input_scale", "input_offset", "drive_range")
 _KEYS = (
     *("format", "name", "model", "circuit", "parameters", "driven_by"),
     *(*SETTINGS, "correlations", "covariance", "provenance"),
@@ -50,6 +51,7 @@ class Profile:
     provenance: Mapping[str, Any]  # of a fitted profile; its "parameters" say where each value came from
     correlations: Correlations = field(default_factory=dict)  # within the spread
     covariance: Covariance | None = None  # of the errors of fitted values
+    drive_range: tuple[float, float] | None = None  # the lowest and highest drive that a network can deliver
 
     @property
     def reset(self) -> str:
@@ -66,8 +68,21 @@ class Profile:
         source = {unit: source for source, unit in SOURCES.items()}.get(unit or "")
         if not self.model.device or (source or default_source(self._bench)) == self.model.bench[0]:
             return self
-        unscaled = {"input_scale": None, "input_offset": None, "driven_by": source}
-        return load_profile(self.to_dict() | unscaled)
+        driven = load_profile(self.to_dict() | dict.fromkeys(_IN_INPUT_UNIT) | {"driven_by": source})
+        if unit is None:
+            self._warn_of_lost_range(driven)
+        return driven
+
+    def _warn_of_lost_range(self, other: Profile) -> None:
+        if self.drive_range and not other.drive_range:
+            warn_once(
+                f"profile {self.name!r}: drive_range is in {self.model.input_unit}, but on this bench the drive is in "
+                f"{other.model.input_unit}, so nothing is clipped. Write the bench and its drive_range together."
+            )
+
+    def range_text(self) -> str:
+        """Return `drive_range` as "0 V to 5 V"."""
+        return " to ".join(format_quantity(end, self.model.input_unit, 6) for end in self.drive_range or ())
 
     @property
     def _bench(self) -> dict[str, float]:
@@ -107,10 +122,11 @@ class Profile:
         if changed.model.input_unit == self.model.input_unit:
             return changed
         # A load has turned the source from current to voltage, so the old scale is in the wrong unit.
-        stale: dict[str, Any] = {
-            name: None for name in ("input_scale", "input_offset") if name not in changes.mapping()
-        }
-        return replace(changed, **stale)
+        stale: dict[str, Any] = {name: None for name in _IN_INPUT_UNIT if name not in changes.mapping()}
+        changed = replace(changed, **stale)
+        if "drive_range" in stale:
+            self._warn_of_lost_range(changed)
+        return changed
 
     def to_dict(self) -> dict[str, Any]:
         """Return the profile as plain data that stands alone: the model is written out in it."""
@@ -119,6 +135,8 @@ class Profile:
             for name, value in self.parameters.items()
         }
         settings = {name: getattr(self, name) for name in SETTINGS if getattr(self, name) is not None}
+        if self.drive_range:
+            settings["drive_range"] = list(self.drive_range)
         if self.model.device and self.model.bench[0] != default_source(self._bench):
             settings["driven_by"] = self.model.bench[0]
         if self.covariance:
@@ -150,6 +168,8 @@ class Profile:
         if self.dt:
             substeps = f", in {self.substeps} substeps" if self.substeps > 1 else ""
             rows.append(("dt", format_quantity(self.dt, "s", 6), f"time step ({self.integrator}{substeps})"))
+        if self.drive_range:
+            rows.append(("drive_range", self.range_text(), "what the driver can deliver, in networks"))
         if self.threshold_noise:
             rows.append(
                 ("threshold_noise", f"{100 * self.threshold_noise:g} %", "from cycle to cycle, in networks")
@@ -176,6 +196,7 @@ class Profile:
             f"{name}={format_quantity(value, specs[name].unit)}" for name, value in self.parameters.items()
         ]
         step = [f"dt={format_quantity(self.dt, 's')}"] if self.dt else []
+        step += [f"drive_range={self.range_text()}"] if self.drive_range else []
         return f"Profile({', '.join([self.name, *values, *step])})"
 
 
@@ -243,7 +264,22 @@ def _from_document(document: Field, default_name: str) -> Profile:
         provenance=MappingProxyType(_read_provenance(get("provenance"))),
         correlations=MappingProxyType(read_correlations(get("correlations"), known)),
         covariance=read_covariance(get("covariance"), model, values),
+        drive_range=_read_drive_range(get("drive_range"), unit),
     )
+
+
+def _read_drive_range(entry: Field, unit: str) -> tuple[float, float] | None:
+    if isinstance(entry.value, str) and entry.value.lstrip().startswith("["):  # as a command line gives it
+        entry = parse_yaml(entry.value, entry.origin, key=entry.key)
+    if entry.value is None or str(entry.value).strip().lower() in ("none", "null"):
+        return None
+    if not isinstance(entry.value, list) or len(entry.value) != 2:
+        example = ", ".join(format_quantity(end, unit) for end in (0, 5))
+        raise entry.wrong(f"the lowest and the highest drive, such as [{example}], or none")
+    low, high = (end.quantity(unit) for end in entry.value)
+    if low >= high:
+        raise entry.wrong("the lowest drive first, and then a higher one")
+    return low, high
 
 
 def _read_model(document: Field, name: str) -> tuple[Model, dict[str, float]]:
