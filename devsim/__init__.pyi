@@ -37,6 +37,7 @@ from .nn.synapses import SynapseLinear as SynapseLinear
 from .nn.time import PerStep as PerStep
 from .nn.time import Rate as Rate
 from .nn.time import Repeat as Repeat
+from .nn.writes import writes as writes
 from .physics.profile import Profile as Profile
 from .physics.profile import load_profile as load_profile
 from .sweeps.commands import sweep as sweep

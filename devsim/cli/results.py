@@ -44,7 +44,11 @@ def print_columns(table: dict[str, Any]) -> None:
         print(f"\nReport: {table['report']}")
 
 
+_CONTROLS = {"non_spiking": "non-spiking control", "memoryless": "memoryless control"}
+
+
 def _training(result: dict[str, Any]) -> None:
+    controls = {_CONTROLS[name]: each for name, each in (result.get("controls") or {}).items()}
     rows = [
         (
             name,
@@ -52,9 +56,14 @@ def _training(result: dict[str, Any]) -> None:
             f"{m['forgetting']:.1%}",
             f"{m['strength']:g}" if m["strength"] else "",
         )
-        for name, m in result["methods"].items()
+        for name, m in (result["methods"] | controls).items()
     ]
     print_table(("method", "final accuracy", "forgetting", "strength"), rows)
+    if pulsed := [
+        (name, *_writing(m)) for name, m in result["methods"].items() if m.get("writes") is not None
+    ]:
+        print()
+        print_table(("method", "writes", "write energy", "failed cells"), pulsed)
     if result["setting"]:
         print(f"\nSetting: {result['setting']}-incremental")
     if check := result["check"]:
@@ -65,6 +74,20 @@ def _training(result: dict[str, Any]) -> None:
         )
         for kind in (kind for kind in ("neurons", "synapses") if energy[kind] is not None):
             print(f"Energy of the {kind} for each inference: {format_quantity(energy[kind], 'J', 3)}")
+        _print_demands(check)
+
+
+def _writing(sums: dict[str, Any]) -> tuple[str, str, str]:
+    energy = "unknown" if sums["write_energy"] is None else format_quantity(sums["write_energy"], "J", 3)
+    return f"{sums['writes']:,.0f}", energy, f"{sums['failed_cells']:,.0f}"
+
+
+def _print_demands(check: dict[str, Any]) -> None:
+    for key, title, unit in (("mean_power", "Mean power", "W"), ("peak_current", "Peak current", "A")):
+        if check.get(key) is not None:
+            print(f"{title}: {format_quantity(check[key], unit, 3)}")
+    if check.get("reverse_biased") is not None:
+        print(f"Reverse-biased neurons: {check['reverse_biased']:.1%}")
 
 
 def _variations(result: dict[str, Any]) -> None:

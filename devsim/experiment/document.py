@@ -42,6 +42,7 @@ class Document:
     name: str
     kind: str
     settings: Field
+    own: Any = None  # the objects that devsim.run was given
 
     def profile(self) -> Profile:
         return read_profile(self.settings.get("profile")).changed(self.settings.get("parameters"))
@@ -67,7 +68,11 @@ class Document:
 def load_document(name: str, overrides: Sequence[str] = ()) -> Document:
     """Return a built-in experiment or a file, changed by `overrides` such as "training.epochs=2"."""
     path = locate("experiment", name, EXPERIMENTS)
-    settings = read_yaml(path)
+    return document_of(path.stem, read_yaml(path), overrides)
+
+
+def document_of(name: str, settings: Field, overrides: Sequence[str] = ()) -> Document:
+    """Return the experiment that `settings` states, with its keys checked."""
     settings.check_format(FORMAT)
     if {"model", "circuit"} & settings.mapping().keys():
         raise settings.error("this is a profile, not an experiment. Write 'devsim run --set profile=FILE'.")
@@ -78,7 +83,7 @@ def load_document(name: str, overrides: Sequence[str] = ()) -> Document:
         assign(settings, kind, key, parse_yaml(text, "--set", key=key) if is_yaml else Field(text, "--set"))
     settings.get("kind", kind).choice([kind])
     settings.mapping((*_COMMON, *KEYS[kind]), required=("profile",))
-    return Document(path.stem, kind, settings)
+    return Document(name, kind, settings)
 
 
 def long_form(section: Field) -> Field:

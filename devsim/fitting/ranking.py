@@ -103,9 +103,16 @@ def _profile_of(item: Field) -> Profile:
 
 
 def _library() -> list[Profile]:
-    """The built-in devices and synapses. The neurons and circuits describe no single measured device."""
+    """The built-in devices and synapses. The neurons and circuits describe no single measured device.
+
+    A synapse's further states, such as wear, do not show in a few trains of pulses.
+    """
     profiles = map(load_profile, shipped(PROFILES))
-    return [each for each in profiles if each.model.device or is_synapse(each.model)]
+    return [
+        each
+        for each in profiles
+        if each.model.device or (is_synapse(each.model) and len(each.model.states) == 1)
+    ]
 
 
 def _labels(profiles: Sequence[Profile]) -> list[str]:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -17,31 +19,41 @@ from devsim.nn.exact import ExactBuffers
 from devsim.nn.values import Shape, chosen_seed
 from devsim.physics.expression import Node, evaluator, number, substitute, symbol, symbols_in
 from devsim.physics.profile import Profile
-from devsim.physics.roles import DEFECTS, LIMITS, PULSE_COUNT, READING, roles_of
+from devsim.physics.roles import (
+    DEFECTS,
+    ENDURANCE,
+    LIMITS,
+    PULSE_COUNT,
+    READING,
+    WRITE_TIME,
+    WRITE_VOLTAGE,
+    roles_of,
+)
 from devsim.physics.spread import deviates, drawn_devices
-from devsim.physics.synapse import pulse_rules
+from devsim.physics.synapse import PULSES, pulse_rules, starts
 
 _MAX_PULSES = 100_000
 
 
 @functools.lru_cache(maxsize=64)
 def _functions(profile: Profile) -> dict[int, TorchFunction | None]:
-    """Return f(like, G, *drawn) for a pulse up (1) or down (-1), and for a reading (0; None if it is just G)."""
+    """Return f(like, G, *further states, *drawn) for a pulse up (1) or down (-1), and for a reading (0).
+
+    A pulse gives all the states. The reading is None if it is just G.
+    """
     model = explicit(profile.model)
-    state, rules = pulse_rules(model)
-    arguments = {name: symbol(f"p{i}") for i, name in enumerate([state, *profile.spread])}
+    states, rules = pulse_rules(model)
+    arguments = {name: symbol(f"p{i}") for i, name in enumerate([*states, *profile.spread])}
     known = {name: number(value) for name, value in profile.parameters.items()} | arguments
+    names = tuple(argument.value for argument in arguments.values())
 
-    def function(rule: Node, sign: int) -> TorchFunction | None:
-        rule = substitute(rule, known | {model.input: number(sign)})
-        if rule is arguments[state] and not sign:
-            return None
-        return torch_function(
-            tuple(n.value for n in arguments.values()), tuple(plain(expand_extrema([rule], ["p0"])))
-        )
+    def function(results: list[Node]) -> TorchFunction:
+        results = [substitute(result, known | {model.input: number(0)}) for result in results]
+        return torch_function(names, tuple(plain(expand_extrema(results, names[: len(states)]))))
 
-    reading = model.inline(model.outputs.get("conductance", symbol(state)))
-    return {sign: function(rule, sign) for sign, rule in (rules | {0: reading}).items()}
+    reading = model.inline(model.outputs.get("conductance", symbol(states[0])))
+    is_plain = substitute(reading, known | {model.input: number(0)}) is arguments[states[0]]
+    return {0: None if is_plain else function([reading])} | {sign: function(rules[sign]) for sign in rules}
 
 
 @functools.lru_cache(maxsize=64)
@@ -50,12 +62,13 @@ def pulse_count(profile: Profile) -> float:
     model, values, names = explicit(profile.model), profile.parameters, roles_of(profile.model)
     if PULSE_COUNT in names:
         return values[names[PULSE_COUNT]]
-    (state, rules), (low, high) = pulse_rules(model), (values[names[role]] for role in LIMITS)
-    known = {name: number(value) for name, value in {**values, model.input: 1}.items()}
-    potentiate, conductance = evaluator([substitute(rules[1], known)]), low
+    (states, rules), (low, high) = pulse_rules(model), (values[names[role]] for role in LIMITS)
+    known = {name: number(value) for name, value in values.items()}
+    potentiate = evaluator([substitute(rule, known) for rule in rules[1]])
+    held = [low, *evaluator(starts(model, states[1:]))(values)]
     for count in range(1, _MAX_PULSES):
-        [conductance] = potentiate({state: conductance})
-        if high - conductance < 1e-4 * (high - low):
+        held = potentiate(dict(zip(states, held, strict=True)))
+        if high - held[0] < 1e-4 * (high - low):
             return float(count)
     raise DevsimError(
         f"profile {profile.name!r}: {_MAX_PULSES:,} pulses do not take a cell across its range. Give the parameter "
@@ -71,22 +84,40 @@ def _warn_of_idle_parameters(profile: Profile) -> None:
         node for event in model.events.values() for node in (event.condition, event.gate, event.delay)
     )
     equations = (*model.quantities.values(), *model.derivatives.values(), *model.residuals)
-    used = symbols_in(*equations, *model.outputs.values(), *actions, *conditions)
+    used = symbols_in(
+        *equations, *model.outputs.values(), *actions, *conditions, *starts(model, list(model.states))
+    )
     for name, parameter in model.parameters.items():
         if profile.parameters[name] and not parameter.role and name not in used:
             warn_once(
                 f"profile {profile.name!r}: {name} has no effect, as it is in no equation. If it is a defect or "
-                "belongs to reading, give it its 'role'."
+                "belongs to reading or writing, give it its 'role'."
             )
 
 
+def _warn_of_idle_dynamics(profile: Profile) -> None:
+    model = profile.model
+    idle = [f"d{name}/dt" for name in model.derivatives]
+    idle += [f"the event {name!r}" for name in model.events if name not in PULSES.values()]
+    if idle:
+        warn_once(
+            f"profile {profile.name!r}: {idle[0]} has no effect in a layer, where only pulses change a cell. Write "
+            "it as a change under 'potentiate' and 'depress', or as drift in the output 'conductance'."
+        )
+
+
 class Cells(ExactBuffers):
-    """Tensors are [2, *shape], the positive cells first, and conductances are in siemens."""
+    """Tensors are [2, *shape], the positive cells first, and conductances are in siemens.
+
+    Each further state of the model is a buffer `state_NAME`.
+    """
 
     conductance: Tensor  # as last written
     w_max: Tensor  # of the weights that `conductance` holds; 0 until it is first written
     stuck: Tensor  # -1 at G_min, 1 at G_max, 0 for a cell that works
     error: Tensor  # standard normal: what programming leaves
+    writes: Tensor  # the pulses that each cell has had
+    write_energy: Tensor | None  # of those pulses, in joules; None if the model does not say what a pulse is
 
     def __init__(self, profile: Profile, shape: Shape, seed: int | None) -> None:
         super().__init__()
@@ -94,6 +125,7 @@ class Cells(ExactBuffers):
         values, shape = profile.parameters, (2, *shape)
         names = roles_of(profile.model)
         _warn_of_idle_parameters(profile)
+        _warn_of_idle_dynamics(profile)
         self.defects = {role: values[names[role]] if role in names else 0.0 for role in DEFECTS}
         if self.defects["levels"] % 1 or self.defects["levels"] == 1:
             raise DevsimError(
@@ -118,6 +150,35 @@ class Cells(ExactBuffers):
         self.register_buffer("conductance", torch.zeros(shape, dtype=torch.float64))
         self.register_buffer("w_max", torch.zeros((), dtype=torch.float64))
         self.conductance = self.within_limits(self.conductance)
+        self._add_history()
+
+    def _add_history(self) -> None:
+        """Make the buffers for what pulses leave behind, as they are in new cells."""
+        profile, model, names = self.profile, explicit(self.profile.model), roles_of(self.profile.model)
+        zeros = torch.zeros_like(self.conductance)
+        for role in (WRITE_VOLTAGE, WRITE_TIME, ENDURANCE):
+            if role in names and profile.parameters[names[role]] < 0:
+                raise DevsimError(
+                    f"profile {profile.name!r}: {names[role]}: got {profile.parameters[names[role]]:g}. "
+                    "Write its size, without a sign."
+                )
+        self.register_buffer("writes", zeros.int())
+        self.register_buffer("write_energy", zeros if {WRITE_VOLTAGE, WRITE_TIME} <= set(names) else None)
+        self.further_states = pulse_rules(model)[0][1:]
+        for name, start in zip(self.further_states, starts(model, self.further_states), strict=True):
+            drawn = {each: getattr(self, f"value_{each}").numpy(force=True) for each in profile.spread}
+            [first] = evaluator([start])({**profile.parameters, **drawn})
+            self.register_buffer(f"state_{name}", zeros + torch.as_tensor(first).to(zeros))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if not hasattr(self, "writes"):  # pickled before they were counted
+            self._add_history()
+
+    def _load_from_state_dict(self, source: dict[str, Any], prefix: str, *arguments: Any) -> None:
+        if f"{prefix}conductance" in source:
+            source.setdefault(f"{prefix}writes", torch.zeros_like(self.writes))  # older files lack them
+        super()._load_from_state_dict(source, prefix, *arguments)
 
     def _limits(self) -> list[str]:
         return [roles_of(self.profile.model)[role] for role in LIMITS]
@@ -128,17 +189,27 @@ class Cells(ExactBuffers):
         lasting = [value for name, value in self.defects.items() if name != "write_noise"]
         return not (any(lasting) or self.ages or set(self._limits()) & set(self.profile.spread))
 
-    def _value(self, name: str) -> Tensor | float:
-        return (
-            getattr(self, f"value_{name}") if name in self.profile.spread else self.profile.parameters[name]
-        )
+    def _value(self, role: str, cells: Tensor | None = None) -> Tensor:
+        """Return the parameter with this role, or 0: for all cells, or for those at these flat positions."""
+        name = roles_of(self.profile.model).get(role, "")
+        if name not in self.profile.spread:
+            return self.conductance.new_full((), self.profile.parameters.get(name, 0.0))
+        drawn = getattr(self, f"value_{name}")
+        return drawn if cells is None else drawn.view(-1)[cells]
+
+    def _arguments(self) -> list[Tensor]:
+        """Return what the model's functions take after the conductance."""
+        names = [f"state_{name}" for name in self.further_states]
+        return [getattr(self, name) for name in names + [f"value_{name}" for name in self.profile.spread]]
+
+    def failed(self, cells: Tensor | None = None) -> Tensor:
+        """Has a cell had all the pulses that it endures? It then keeps the conductance that it has."""
+        limit = self._value(ENDURANCE, cells)
+        return (limit > 0) & ((self.writes if cells is None else self.writes.view(-1)[cells]) >= limit)
 
     def within_limits(self, conductance: Tensor) -> Tensor:
         """Return what the cells can hold of it."""
-        low, high = (
-            torch.as_tensor(self._value(name), dtype=conductance.dtype, device=conductance.device)
-            for name in self._limits()
-        )
+        low, high = (self._value(role).to(conductance) for role in LIMITS)
         if self.defects["stuck_low"] or self.defects["stuck_high"]:
             conductance = torch.where(self.stuck == 0, conductance, self.stuck * math.inf)
         return conductance.clamp(low, high)
@@ -155,23 +226,85 @@ class Cells(ExactBuffers):
     def read(self, conductance: Tensor) -> Tensor:
         """Return it after drift, without read noise."""
         reading = _functions(self.profile)[0]
-        drawn = [getattr(self, f"value_{name}").to(conductance.dtype) for name in self.profile.spread]
-        return conductance if reading is None else reading(conductance, conductance, *drawn)[0]
+        if reading is None:
+            return conductance
+        return reading(conductance, conductance, *(each.to(conductance.dtype) for each in self._arguments()))[
+            0
+        ]
+
+    @property
+    def steps(self) -> float:
+        """The changes from end to end of the range that `move` can be asked for."""
+        return self.defects["levels"] - 1 if self.defects["levels"] else pulse_count(self.profile)
+
+    @torch.no_grad()
+    def move(self, counts: Tensor) -> None:
+        """Raise each pair's difference by `counts` [*shape] steps, or lower it.
+
+        A step is one pulse. In cells with levels it is one level, and pulses go on until that is reached.
+        """
+        counts, flat = counts.reshape(-1).to(self.conductance), self.conductance.view(-1)
+        pairs = counts.nonzero()[:, 0]
+        size, rises = counts[pairs].abs(), counts[pairs] > 0
+        own, opposing = pairs + len(counts) * ~rises, pairs + len(counts) * rises
+        # The cell that opposes the change is emptied first, so that one of each pair rests near G_min.
+        step = self.range / self.steps
+        spare = flat[opposing] - self.low >= (step / 2 if self.defects["levels"] else step)
+        yields = spare & (self._after_pulse(-1, opposing)[0] < flat[opposing])
+        for sign, cells, steps in ((1, own[~yields], size[~yields]), (-1, opposing[yields], size[yields])):
+            if self.defects["levels"]:
+                wanted = (self._level(flat[cells]) + sign * steps).clamp(0, self.steps)
+                self._burst(sign, cells, torch.full_like(steps, math.ceil(pulse_count(self.profile))), wanted)
+            else:
+                self._burst(sign, cells, steps)
 
     @torch.no_grad()
     def pulse(self, counts: Tensor) -> None:
         """Give each cell that many pulses: up if positive, down if negative."""
-        flat, counts = (
-            self.conductance.view(-1),
-            counts.expand_as(self.conductance).reshape(-1).to(self.stuck.device),
-        )
-        for sign in (1, -1):
-            rule, cells, done = _functions(self.profile)[sign], (sign * counts >= 1).nonzero()[:, 0], 0
-            while rule and len(cells):
-                drawn = [getattr(self, f"value_{name}").view(-1)[cells] for name in self.profile.spread]
-                step = rule(flat, flat[cells], *drawn)[0] - flat[cells]
-                if noise := self.defects["write_noise"]:
-                    step *= 1 + noise * torch.randn_like(step)
-                flat[cells] += step
-                cells = cells[sign * counts[cells] >= (done := done + 1) + 1]
-        self.conductance.copy_(self.within_limits(self.conductance))
+        counts = counts.expand_as(self.conductance).reshape(-1).to(self.stuck.device)
+        for sign in PULSES:
+            cells = (sign * counts >= 1).nonzero()[:, 0]
+            self._burst(sign, cells, sign * counts[cells])
+
+    def _level(self, conductance: Tensor) -> Tensor:
+        return ((conductance - self.low) * (self.steps / self.range)).round()
+
+    def _after_pulse(self, sign: int, cells: Tensor, noise: float = 0) -> list[Tensor]:
+        """Return the states that one pulse would leave in the cells at these flat positions."""
+        rule = _functions(self.profile)[sign]
+        assert rule
+        before = [each.view(-1)[cells] for each in (self.conductance, *self._arguments())]
+        after = rule(before[0], *before)
+        if noise:
+            after[0] = torch.lerp(before[0], after[0], 1 + noise * torch.randn_like(before[0]))
+        after[0], works = self._within_range(after[0], cells), self._works(cells)
+        return [torch.where(works, new, old) for new, old in zip(after, before, strict=False)]
+
+    def _within_range(self, conductance: Tensor, cells: Tensor) -> Tensor:
+        return conductance.clamp(*(self._value(role, cells) for role in LIMITS))
+
+    def _works(self, cells: Tensor) -> Tensor:
+        return (self.stuck.view(-1)[cells] == 0) & ~self.failed(cells)
+
+    def _burst(self, sign: int, cells: Tensor, counts: Tensor, levels: Tensor | None = None) -> None:
+        """Give these cells `counts` pulses each, or fewer once they have reached `levels`."""
+        flat, working = self.conductance.view(-1), cells[self._works(cells)]
+        states = [each.view(-1) for each in (self.conductance, *self._arguments())]
+        for nth in itertools.count(1):
+            going = counts >= nth
+            if levels is not None:
+                going &= sign * (levels - self._level(flat[cells])) > 0
+                levels = levels[going]
+            cells, counts = cells[going], counts[going]
+            if not len(cells):
+                break
+            after = self._after_pulse(sign, cells, self.defects["write_noise"])
+            if self.write_energy is not None:
+                volts, seconds = self._value(WRITE_VOLTAGE, cells), self._value(WRITE_TIME, cells)
+                self.write_energy.view(-1)[cells] += volts**2 * seconds * (flat[cells] + after[0]) / 2
+            for state, new in zip(states, after, strict=False):
+                state[cells] = new
+            self.writes.view(-1)[cells] += 1
+        if self.defects["levels"]:
+            settled = self.low + self._level(flat[working]) * (self.range / self.steps)
+            flat[working] = self._within_range(settled, working)

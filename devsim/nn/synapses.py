@@ -13,7 +13,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from devsim.config.field import Field
 from devsim.errors import check_choice
-from devsim.nn.cells import Cells, pulse_count
+from devsim.nn.cells import Cells
 from devsim.nn.spike_layers import SpikeConv2d, SpikeLinear
 from devsim.physics.profile import Profile, ProfileLike, load_profile
 
@@ -107,16 +107,10 @@ class Synapses(nn.Module):
             cells.conductance.copy_(cells.programmed(weight / written, fresh_error=False))
             self.weight.copy_(self._written_weight())
             return
-        steps = pulse_count(self.profile)
+        steps = cells.steps
         wanted = (weight - self._written_weight()) * (steps / written)
-        counts = wanted.trunc().clamp_(-steps, steps)
-        # The cell that opposes the change is emptied first, so that one of each pair rests near G_min.
-        spare = (torch.where(counts > 0, cells.conductance[1], cells.conductance[0]) - cells.low) * (
-            steps / cells.range
-        )
-        own, other = counts.abs() * (spare < 1), -counts.abs() * (spare >= 1)
-        cells.pulse(torch.where(counts > 0, torch.stack([own, other]), torch.stack([other, own])))
-        # What is too small for a pulse stays in `weight`, and adds up.
+        cells.move(wanted.trunc().clamp_(-steps, steps))
+        # What is too small for a step stays in `weight`, and adds up.
         self.weight.copy_(self._written_weight() + wanted.frac() * (written / steps))
 
     def _written_weight(self) -> Tensor:

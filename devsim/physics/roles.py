@@ -14,6 +14,7 @@ from devsim.physics.model import Model, Parameter
 LOAD, AMBIENT, PULSE_COUNT = "load", "ambient", "pulse_count"
 LIMITS = ("lowest_conductance", "highest_conductance")
 READING = ("read_voltage", "read_time")
+WRITE_VOLTAGE, WRITE_TIME, ENDURANCE = "write_voltage", "write_time", "endurance"
 DEFECTS = ("levels", "program_noise", "write_noise", "read_noise", "stuck_low", "stuck_high")
 UNITS = {
     LOAD: "ohm",
@@ -21,6 +22,9 @@ UNITS = {
     PULSE_COUNT: "1",
     **dict.fromkeys(LIMITS, "S"),
     **dict(zip(READING, ("V", "s"), strict=True)),
+    WRITE_VOLTAGE: "V",
+    WRITE_TIME: "s",
+    ENDURANCE: "1",
     **dict.fromkeys(DEFECTS, "1"),
 }
 # Before models could declare roles, these names stood for them.

@@ -16,7 +16,7 @@ from devsim.instruments.table import Column
 from devsim.physics.expression import evaluator, number, substitute
 from devsim.physics.model import Model
 from devsim.physics.roles import LIMITS, PULSE_COUNT, roles_of
-from devsim.physics.synapse import pulse_rules
+from devsim.physics.synapse import pulse_rules, starts
 
 _BRANCHES = {1: "potentiation", -1: "depression"}
 
@@ -92,7 +92,8 @@ class Pulses(Objective):
 
     def __init__(self, model: Model, data: Measurement) -> None:
         super().__init__(model, data)
-        self.state, self.rules = pulse_rules(explicit(model))
+        self.states, self.rules = pulse_rules(explicit(model))
+        self.further_starts = starts(explicit(model), self.states[1:])
         self.low, self.high = (roles_of(model)[role] for role in LIMITS)
         self.count = roles_of(model).get(PULSE_COUNT, "")
         columns = _columns(data)
@@ -122,7 +123,8 @@ class Pulses(Objective):
             )
 
     def parameters(self) -> set[str]:
-        names = symbols_behind(*(self.rules[sign] for sign in self.signs)) & set(self.model.parameters)
+        names = symbols_behind(*(rule for sign in self.signs for rule in self.rules[sign]))
+        names &= set(self.model.parameters)
         return {name for name in names if not self.normalised or self.model.parameters[name].unit != "S"}
 
     def first_guess(self, values: Values) -> dict[str, float]:
@@ -135,12 +137,16 @@ class Pulses(Objective):
 
     def compare(self, values: Values) -> tuple[list[Series], list[Feature]]:
         known = {name: number(value) for name, value in values.items()}
-        steps = {sign: evaluator([substitute(rule, known)]) for sign, rule in self.rules.items()}
+        steps = {
+            sign: evaluator([substitute(rule, known) for rule in rules]) for sign, rules in self.rules.items()
+        }
         curves = []
         for measured, signs in self.trains:
             path = [values[self.low if signs[0] > 0 else self.high]]
+            held = [*path, *evaluator(self.further_starts)(values)]
             for sign in signs.tolist():
-                path += steps[sign]({self.state: path[-1], self.model.input: float(sign)})
+                held = steps[sign](dict(zip(self.states, held, strict=True)))
+                path.append(held[0])
             curves.append(np.array(path[-len(measured) :]))
         if self.normalised and np.isfinite(model := np.concatenate(curves)).all() and np.ptp(model):
             line = np.polynomial.Polynomial.fit(
