@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import torch
 from torch import Tensor
 
-from devsim.errors import DevsimError, check_choice, check_count
+from devsim.errors import DevsimError, check_choice, check_count, warn_once
 
 SETTINGS = ("task", "domain", "class")  # each is "-incremental"
 
@@ -19,7 +19,9 @@ class Samples:
 
     x: Tensor
     y: Tensor
-    shuffle: Tensor | None = None  # of the features; applied batch by batch, so tasks share `x`
+    shuffle: Tensor | None = (
+        None  # of the features, or of one step's; applied batch by batch, so tasks share `x`
+    )
 
     def __len__(self) -> int:
         return len(self.y)
@@ -34,7 +36,9 @@ class Samples:
         )
         for index in order.split(size):
             x = self.x[index]
-            yield x if self.shuffle is None else x.flatten(1)[:, self.shuffle].view_as(x), self.y[index]
+            if self.shuffle is not None:
+                x = x.reshape(-1, len(self.shuffle))[:, self.shuffle].view(x.shape)
+            yield x, self.y[index]
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +53,23 @@ class Task:
     head: int | None = None
     credit: str = ""
     hashes: Mapping[str, str] = field(default_factory=dict)  # SHA-256 of each source file
+    sequential: bool | None = None  # whether the samples are sequences [N, T, ...]; None if nobody has said
+
+    @property
+    def steps(self) -> int | None:
+        """The length of its sequences; None if the samples are static."""
+        return self.train.x.shape[1] if self.sequential else None
+
+    def flattening_warning(self) -> str | None:
+        """Return what to tell whoever flattens the samples, if they may be sequences."""
+        shape = self.train.x.shape
+        if self.sequential is not None or len(shape) < 3:
+            return None
+        return (
+            f"The samples have shape {list(shape[1:])} and may be sequences, but are taken as static inputs. If "
+            "they are [samples, time, channels], give the data 'time_axis: 1'. If no axis is time, give it "
+            "'time_axis: false'. In Python, time_axis is an argument of data.load and data.as_task."
+        )
 
     def mapped(self, change: Callable[[Samples], Samples]) -> Task:
         return replace(
@@ -66,16 +87,25 @@ def _in_setting(task: Task, index: int, count: int, setting: str) -> Task:
 
 
 def permuted(data: Task, count: int, setting: str = "domain", *, seed: int = 0) -> list[Task]:
-    """Return `count` tasks: the data as it is, then with its features in other fixed orders."""
+    """Return `count` tasks: the data as it is, then with its features in other fixed orders.
+
+    In sequences the channels change places, alike at every step, and time keeps its order.
+    """
     generator = torch.Generator().manual_seed(seed)
+    features = data.train.x.shape[2 if data.sequential else 1 :].numel()
+    if check_count("permuted(count)", count) > 1:
+        if data.sequential and features == 1:
+            raise DevsimError("sequences of one channel have no other order of channels. Split the classes.")
+        if warning := data.flattening_warning():
+            warn_once(warning)
 
     def task(index: int) -> Task:
-        order = torch.randperm(data.train.x[0].numel(), generator=generator) if index else None
+        order = torch.randperm(features, generator=generator) if index else None
         shuffled = data.mapped(lambda samples: replace(samples, shuffle=order))
         named = replace(shuffled, name=f"order {index + 1}" if count > 1 else data.name)
         return _in_setting(named, index, count, setting)
 
-    return [task(index) for index in range(check_count("permuted(count)", count))]
+    return [task(index) for index in range(count)]
 
 
 def split(data: Task, count: int, setting: str = "task") -> list[Task]:

@@ -19,6 +19,7 @@ from devsim.errors import DevsimError, quote
 from devsim.nn.chunked import Chunked
 from devsim.nn.context import using
 from devsim.nn.convert import Converted
+from devsim.nn.time import steps_of
 from devsim.private_api.torch import tree_leaves
 
 Forward = Callable[[Tensor], Any]
@@ -96,7 +97,8 @@ def _add_batches(
     """Add what the shortcut can, and yield each sample that has parameters left, with those."""
     # The shortcut cannot see into chunks, but fewer samples in one piece need no more memory.
     chunked = [m for m in net.modules() if isinstance(m, Chunked | Converted) and m.chunk]
-    size = int(len(y) * min([1, *((m.chunk or 0) / m.steps if m.steps else 0 for m in chunked)]))
+    lengths = [(m.chunk or 0, m.steps or steps_of(net, x)) for m in chunked]
+    size = int(len(y) * min([1, *(chunk / steps if steps else 0 for chunk, steps in lengths)]))
     if loss is not None or size == 0:
         yield from ((i, list(totals)) for i in range(len(y)))
         return

@@ -44,7 +44,7 @@ class Replay(Hook):
 
     def after_task(self, trainer: Trainer, task: Task) -> None:
         if self.samples is None:
-            self.memory.append(task)
+            self.memory.append(replace(task, train=task.train.take(slice(None))))  # a loader is read once
             return
         order = torch.randperm(len(task.train), generator=torch.Generator().manual_seed(len(self.memory)))
         share = max(self.samples // (len(self.memory) + 1), 1)

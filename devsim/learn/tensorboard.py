@@ -34,8 +34,10 @@ class TensorBoard(Hook):
         # Looking must not use up random numbers, or logging would change the result.
         with torch.random.fork_rng(), evaluating(trainer.net):
             with Monitor(trainer.net) as monitor:
-                trainer.predict(next(task.validation.batches(trainer.batch_size))[0], task)
-            self.writer.add_scalar("validation_accuracy", trainer.evaluate(task, "validation"), self.step)
+                samples = task.validation or task.train  # a bare Dataset has no validation part
+                trainer.predict(next(samples.batches(trainer.batch_size))[0], task)
+            if len(task.validation):
+                self.writer.add_scalar("validation_accuracy", trainer.evaluate(task, "validation"), self.step)
         log = monitor.to_frame()
         for layer, rows in log.groupby("layer"):
             self.writer.add_scalar(f"spike_rate/{layer}", rows.spike_rate.mean(), self.step)

@@ -4,20 +4,25 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils.data import DataLoader, Dataset
 
+from devsim.data.loaders import task_of
 from devsim.data.tasks import Task
-from devsim.errors import DevsimError, check_choice, check_count
+from devsim.errors import DevsimError, check_choice, check_count, warn_once
 from devsim.learn.eligibility import eligibility
 from devsim.nn.carry import carry
+from devsim.nn.context import TimeLayer, using
 from devsim.nn.modes import evaluating
-from devsim.nn.time import TimeSource
+from devsim.nn.time import TimeSource, steps_of, takes_sequences
 
 GRADIENTS = ("full", "truncated", "eligibility")
 OptimizerFactory = Callable[[Iterable[nn.Parameter]], torch.optim.Optimizer]
+Data = Task | Dataset[Any] | DataLoader[Any] | tuple[Any, Any]
 
 
 class Hook:
@@ -49,6 +54,9 @@ class Trainer:
     `gradient` is "full" (backpropagation through time), "truncated" (the graph is cut every `window`
     steps) or "eligibility" (forward in time). The last two take the loss of each window or step,
     and still make one update for each batch.
+
+    Batches reach the network as the data holds them, samples first. For sequences [B, T, ...], begin
+    the network with `TimeFirst`.
     """
 
     def __init__(
@@ -79,19 +87,61 @@ class Trainer:
         x = x.to(weight.device, weight.dtype)
         return self.net(x) if task.head is None else self.net(x, task.head)
 
-    def fit(self, task: Task, epochs: int = 1) -> None:
+    def fit(self, task: Data, epochs: int = 1) -> None:
+        """Train on a Task's training samples, or on all of a torch Dataset, a DataLoader or arrays (x, y).
+
+        A DataLoader keeps its own batch size and order.
+        """
+        task = task_of("Trainer.fit", task, "train")
         check_count("fit(epochs)", epochs)
+        self.net.train()  # before the hooks, which may freeze a layer
         for hook in self.hooks:
             hook.before_task(self, task)
         self.optimizer = self.make_optimizer(self.net.parameters())
-        self.net.train()
         for _ in range(epochs):
-            batches = task.train.batches(self.batch_size, self.generator)
-            mean = sum(self._step(task, x, y) * len(y) for x, y in batches) / len(task.train)
+            batches = self._batches(task, "train", self.generator)
+            losses = [(self._step(task, x, y), len(y)) for x, y in batches]
+            mean = sum(loss * count for loss, count in losses) / sum(count for _, count in losses)
             for hook in self.hooks:
                 hook.after_epoch(self, task, mean)
         for hook in self.hooks:
             hook.after_task(self, task)
+
+    def _batches(
+        self, task: Task, part: str, generator: torch.Generator | None = None
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        count = 0
+        for x, y in getattr(task, part).batches(self.batch_size, generator):
+            if not count and len(y):
+                self._check_axes(task, x)
+            count += len(y)
+            if len(y):
+                yield x, y
+        if not count:
+            raise DevsimError(
+                f"task {task.name!r}: got no {part} sample. Give data that has some, and can be read again."
+            )
+
+    def _check_axes(self, task: Task, x: Tensor) -> None:
+        """Neurons that take the batch for time raise nothing, and with T equal to B neither does the loss."""
+        timed = [module for module in self.net.modules() if isinstance(module, TimeLayer)]
+        if x.ndim < 3 or not timed or takes_sequences(self.net):
+            return
+        if any(isinstance(module, TimeSource) and module.steps for module in timed):
+            if task.sequential:
+                warn_once(
+                    "Trainer: the samples are sequences, but the network holds each as one static input. Put "
+                    "devsim.TimeFirst() in place of its Repeat or encoder."
+                )
+            return
+        few = x[[0] * (3 if x.shape[1] == 2 else 2)]
+        with torch.no_grad(), evaluating(self.net), torch.random.fork_rng(), using(streams=(), observers=()):
+            output = self.predict(few, task)
+        if isinstance(output, Tensor) and output.shape[:1] == x.shape[1:2]:
+            raise DevsimError(
+                f"Trainer: the network takes axis 0 for time, but batches are [B, T, ...] = {list(x.shape)}. Begin "
+                "it with devsim.TimeFirst(), and end its steps with a read-out such as devsim.Rate()."
+            )
 
     def _step(self, task: Task, x: Tensor, y: Tensor) -> float:
         self.optimizer.zero_grad()
@@ -113,40 +163,46 @@ class Trainer:
     def _backward(self, task: Task, x: Tensor, y: Tensor) -> Tensor:
         """Add the gradient of the batch's loss to the weights, and return that loss."""
 
-        def part(share: float) -> Tensor:
+        def part(x: Tensor, share: float) -> Tensor:
             logits = self.predict(x, task)
             loss = self.loss(logits, y.to(logits.device)) * share
             loss.backward()
             return loss.detach()
 
         if self.gradient == "full":
-            return part(1)
-        lengths = {
-            module.steps for module in self.net.modules() if isinstance(module, TimeSource) and module.steps
-        }
-        if len(lengths) != 1:
+            return part(x, 1)
+        if (steps := steps_of(self.net, x)) is None:
             raise DevsimError(
-                f"Trainer: a {self.gradient} gradient needs one T. Give the network one Repeat or encoder."
+                f"Trainer: a {self.gradient} gradient needs one T. Give the network one Repeat, encoder or TimeFirst."
             )
-        steps, total = lengths.pop(), torch.zeros(())
+        sequences, total = takes_sequences(self.net), torch.zeros(())
         window = self.window if self.gradient == "truncated" else 1
         with carry(self.net) if self.gradient == "truncated" else eligibility(self.net) as stream:
             for begin in range(0, steps, window):
                 stream.window = min(window, steps - begin)
-                total = total + part(stream.window / steps)
+                now = begin if stream.single_step else slice(begin, begin + window)
+                total = total + part(x[:, now] if sequences else x, stream.window / steps)
                 stream.detach()
         return total
 
-    def evaluate(self, task: Task, part: str = "test") -> float:
-        """Return the share of right answers on the task's "test", "validation" or "train" samples."""
+    def evaluate(self, task: Data, part: str = "test") -> float:
+        """Return the share of right answers on a Task's "test", "validation" or "train" samples.
+
+        Of a Dataset, a DataLoader or arrays (x, y), all samples count.
+        """
         check_choice("evaluate(part)", part, ("test", "validation", "train"))
-        samples, right = getattr(task, part), 0
+        task, right, count = task_of("Trainer.evaluate", task, part), 0, 0
         with torch.no_grad(), evaluating(self.net):
-            for x, y in samples.batches(self.batch_size):
+            for x, y in self._batches(task, part):
                 logits = self.predict(x, task).cpu()
                 if logits.isnan().any():
                     raise DevsimError(
                         f"task {task.name!r}: the output is NaN. Check the data and the weights."
                     )
-                right += int((logits.argmax(1) == y).sum())
-        return right / len(samples)
+                if (answers := logits.argmax(1)).shape != y.shape or y.ndim != 1:
+                    raise DevsimError(
+                        f"task {task.name!r}: got logits {list(logits.shape)} for labels {list(y.shape)}. An accuracy "
+                        "needs logits [B, classes] and class numbers [B]."
+                    )
+                right, count = right + int((answers == y.cpu()).sum()), count + len(y)
+        return right / count

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from devsim.errors import DevsimError, check_choice, check_count
 from devsim.nn.encode import SpikeEncoder
 from devsim.nn.recompute import ChunkedRun
-from devsim.nn.time import Rate, TimeSource, check_time_axis, repeated
+from devsim.nn.time import Rate, TimeFirst, TimeSource, check_time_axis, repeated
 from devsim.private_api.torch import tree_map_only
 
 
@@ -48,6 +48,10 @@ class Chunked(TimeSource, nn.Sequential):
 
     def _check_body(self) -> None:
         for module in list(self.modules())[2 if self._encodes() else 1 :]:
+            if isinstance(module, TimeFirst):
+                raise DevsimError(
+                    "Chunked: got a TimeFirst inside, but chunks are cut first. Put it in front."
+                )
             if isinstance(module, TimeSource | Rate):
                 raise DevsimError(
                     f"Chunked: got a {type(module).__name__} inside, which would see one chunk and not the whole. "

@@ -68,6 +68,36 @@ class Repeat(TimeSource):
         return f"steps={self.steps}"
 
 
+class TimeFirst(TimeLayer):
+    """A batch of sequences [B, T, ...], as data sets hold them, to [T, B, ...].
+
+    Under `carry` each pass is the next piece [B, t, ...], and a single step [B, ...] goes through as it is.
+    """
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.single_step():
+            return x
+        if not isinstance(x, Tensor) or x.ndim < 3 or x.shape[1] == 0:
+            came = f"shape {list(x.shape)}" if isinstance(x, Tensor) else quote(type(x).__name__)
+            raise DevsimError(f"TimeFirst: got {came}. Pass sequences [B, T, C]: batch, time, then channels.")
+        if is_replica(self):
+            context.made_time = True
+        return x.transpose(0, 1).contiguous()
+
+
+def takes_sequences(net: nn.Module) -> bool:
+    """Return whether axis 1 of the network's input is time."""
+    return any(isinstance(module, TimeFirst) for module in net.modules())
+
+
+def steps_of(net: nn.Module, x: Tensor) -> int | None:
+    """Return the number of steps that `net` takes for the batch `x`; None if its layers do not say, or disagree."""
+    lengths = {module.steps for module in net.modules() if isinstance(module, TimeSource) and module.steps}
+    if takes_sequences(net) and x.ndim > 2:
+        lengths.add(x.shape[1])
+    return lengths.pop() if len(lengths) == 1 else None
+
+
 class Rate(TimeLayer):
     """[T, B, ...] to [B, ...]: the mean over this call's steps."""
 

@@ -1,19 +1,26 @@
-"""Choose a chunk of time that fits a memory budget."""
+"""Estimate the memory that training needs, and choose a chunk of time that fits a budget."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+import psutil
+import torch
 
 from devsim.config.field import Field
-from devsim.errors import DevsimError
+from devsim.errors import DevsimError, warn_once
 
 _FLOAT = 4
 # Tensors the size of a layer that are alive at a chunk's peak: input, spikes, their gradients, and slack.
 _COPIES_PER_STEP = 6
 _COPIES_OF_WEIGHTS = 8  # gradients, the optimiser's moments, EWC's anchors and importances
+_COPIES_OF_INPUT = 2  # a batch of sequences, and the same with time first
+_MARGIN = 1.5  # the estimate errs high, so a network just beyond the memory may yet run
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def read_bytes(place: Field) -> int:
@@ -23,13 +30,64 @@ def read_bytes(place: Field) -> int:
     return int(float(match[1]) * (1024 if match[3] else 1000) ** (1 + "KMGT".index(match[2].upper())))
 
 
+def bytes_needed(
+    chunk: Any, steps: int, batch: int, layers: Sequence[int], states: int, weights: int, inputs: int = 0
+) -> Any:
+    """Estimate one training step's memory, for one chunk or an array of them. `inputs` is a sample's size."""
+    floats = float(batch * sum(layers)) * (_COPIES_PER_STEP * chunk + (steps - 1) // chunk * states)
+    return (floats + _COPIES_OF_WEIGHTS * weights + _COPIES_OF_INPUT * batch * inputs) * _FLOAT
+
+
+def check_fits(
+    device: torch.device,
+    chunk: int,
+    steps: int,
+    batch: int,
+    layers: Sequence[int],
+    states: int,
+    weights: int,
+    inputs: int = 0,
+) -> None:
+    """Refuse a network that the machine cannot hold, before any of it is made."""
+    sizes = (steps, batch, layers, states, weights, inputs)
+    needed, memory = bytes_needed(min(chunk, steps), *sizes), _memory_of(device)
+    if needed <= memory:
+        return
+    least = bytes_needed(np.arange(1, steps + 1), *sizes).min()
+    if least <= memory:
+        remedy = "Write fewer steps, a smaller batch_size, or a 'memory_budget', which trains in chunks"
+        remedy += f" and can be as low as {_size(least * 1.005)}."
+    elif _COPIES_OF_WEIGHTS * weights * _FLOAT > memory:
+        remedy = f"It has {weights:,} weights. Write smaller layers."
+    else:
+        remedy = "Write fewer steps, smaller layers or a smaller batch_size."
+    owner = "this GPU" if device.type == "cuda" else "this machine"
+    message = f"training needs about {_size(needed)} of memory, and {owner} has {_size(memory)}. {remedy}"
+    if needed > _MARGIN * memory:
+        raise DevsimError(message)
+    warn_once(f"network: {message}")
+
+
+def _size(count: float) -> str:
+    power = min(int(np.log10(max(count, 1))) // 3, 5)
+    return f"{float(f'{count / 1000**power:.3g}'):g} {' kMGTP'[power].strip()}B"
+
+
+def _memory_of(device: torch.device) -> int:
+    """Return its size in bytes. A container or a batch job may have less than the machine."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_properties(device).total_memory
+    limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.is_file() else ""
+    total = psutil.virtual_memory().total
+    return min(total, int(limit)) if limit.isdigit() else total
+
+
 def chunk_within(
-    budget: int, steps: int, batch: int, layers: Sequence[int], states: int, weights: int
+    budget: int, steps: int, batch: int, layers: Sequence[int], states: int, weights: int, inputs: int = 0
 ) -> int:
     """Return the longest chunk whose training step is estimated to fit in `budget` bytes."""
-    chunks, step = np.arange(1, steps + 1), batch * sum(layers) * _FLOAT
-    borders = (steps - 1) // chunks * states
-    needed = step * (_COPIES_PER_STEP * chunks + borders) + _COPIES_OF_WEIGHTS * weights * _FLOAT
+    chunks = np.arange(1, steps + 1)
+    needed = bytes_needed(chunks, steps, batch, layers, states, weights, inputs)
     if needed.min() > budget:
         raise DevsimError(
             f"{budget / 1e6:g} MB is too little for this network. Write at least {np.ceil(needed.min() / 1e6):.0f} MB, "

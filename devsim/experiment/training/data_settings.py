@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 
 from devsim.config.field import Field
@@ -14,6 +15,7 @@ class Data:
     name: str
     folder: str | None
     limit: int | None  # training samples per task
+    time_axis: int | None = None  # of the stored array; False if it is stated that there is none
 
 
 @dataclass(frozen=True)
@@ -24,13 +26,27 @@ class Tasks:
 
 
 def read_data(section: Field) -> Data:
-    section.mapping(("name", "folder", "limit"))
+    section.mapping(("name", "folder", "limit", "time_axis"))
     name, folder, limit = section.get("name", "digits"), section.get("folder"), section.get("limit")
     return Data(
         name.text() if name.text() in data.NAMES else _located(name),
         None if folder.value is None else _located(folder),
         None if limit.value is None else limit.integer(),
+        _time_axis(section.get("time_axis")),
     )
+
+
+def _time_axis(place: Field) -> int | None:
+    if place.value is None:
+        return None
+    word = str(place.value).strip().lower()
+    if word in ("false", "no", "none"):
+        return False
+    if not re.fullmatch(r"-?[0-9]{1,2}", word):
+        raise place.wrong(
+            "the axis that is time, such as 1 for [samples, time, channels], or false if none is"
+        )
+    return int(word)
 
 
 def _located(place: Field) -> str:

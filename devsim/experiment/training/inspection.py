@@ -17,7 +17,9 @@ from devsim.learn.monitor import Monitor
 from devsim.learn.trainer import Trainer
 from devsim.nn.chunked import Chunked
 from devsim.nn.context import using
+from devsim.nn.modes import evaluating
 from devsim.nn.neurons import Neurons
+from devsim.nn.time import steps_of
 from devsim.runs.folder import RunFolder
 
 _TRACED_STEPS = 200
@@ -62,10 +64,10 @@ def inspect_network(trainer: Trainer, task: Task, folder: RunFolder) -> dict[str
         trainer.predict(x, task)
     folder.write_table("monitor.csv", monitor.to_frame())
 
-    time = next(module for module in trainer.net.modules() if isinstance(module, Chunked))
-    device = next(trainer.net.parameters()).device
-    with torch.no_grad(), using(observers=(inputs := _Inputs(),)):
-        first_steps(trainer.net, x[:1].to(device), min(time.steps or 1, _TRACED_STEPS))
+    net, heads = trainer.net, [] if task.head is None else [task.head]
+    weight, steps = next(net.parameters()), min(steps_of(net, x) or _TRACED_STEPS, _TRACED_STEPS)
+    with torch.no_grad(), evaluating(net), using(observers=(inputs := _Inputs(),)):
+        first_steps(net, x[:1].to(weight), steps, *heads)
     seen = inputs.joined()
     names = {layer: name for name, layer in trainer.net.named_modules()}
     raster = [
@@ -80,7 +82,7 @@ def inspect_network(trainer: Trainer, task: Task, folder: RunFolder) -> dict[str
         "layers": {names[each]: fired.shape[1] for each, (_, fired) in seen.items()},
         "traced": {"layer": names[layer], "neuron": neuron, "steps": len(drive)},
         "batch": len(x),
-        "chunk": time.chunk,
+        "chunk": next((module.chunk for module in net.modules() if isinstance(module, Chunked)), None),
         "diagnosis": monitor.diagnosis(),
         "backend": layer.circuit.engine.backend_for(layer.backend, drive, layer.circuit.coefficients()),
         "learned": {names[each]: {n: each.describe()[n] for n in each.circuit.learned} for each in seen},
@@ -93,7 +95,7 @@ def _trace(layer: Neurons, x: Tensor, neuron: int) -> pd.DataFrame:
     circuit, rows, state = layer.circuit, [], None
     for x_t in x:
         spikes, state = layer.step(x_t, state)
-        values = {"drive": circuit.input_offset + circuit.input_scale * x_t, "spike": spikes}
+        values = {"drive": circuit.drive(x_t), "spike": spikes}
         values |= {f"state.{name}": state[name] for name in layer.profile.model.states}
         rows.append({name: value.flatten()[neuron].item() for name, value in values.items()})
     table = pd.DataFrame(rows)

@@ -12,8 +12,11 @@ import torch
 from torch import Tensor, nn
 
 from devsim.data.tasks import Task
-from devsim.experiment.training.budget import chunk_within
+from devsim.errors import warn_once
+from devsim.experiment.training.budget import check_fits, chunk_within
+from devsim.experiment.training.network_settings import Network
 from devsim.experiment.training.settings import Experiment
+from devsim.experiment.training.tasks import flattening_warning, with_steps
 from devsim.nn import encode, surrogate
 from devsim.nn.carry import Stream
 from devsim.nn.chunked import Chunked
@@ -24,50 +27,63 @@ from devsim.nn.neurons import Neurons
 from devsim.nn.recurrent import Recurrent
 from devsim.nn.spike_layers import SpikeConv2d, SpikeLinear
 from devsim.nn.synapses import SynapseConv2d, SynapseLinear
-from devsim.nn.time import PerStep
+from devsim.nn.time import PerStep, TimeFirst, takes_sequences
 
 _INITIAL_STEPS = 32  # enough to see a firing rate, whatever T is
 _INITIAL_SAMPLES = 64
+_KERNEL, _STRIDE = 5, 2
 
 
 def build_network(
     experiment: Experiment, tasks: Sequence[Task], seed: int, device: torch.device
 ) -> nn.Module:
-    settings, place = experiment.network, experiment.document.get
+    experiment = with_steps(experiment, tasks)
+    settings, place, sequential = experiment.network, experiment.document.get, tasks[0].sequential
+    if warning := flattening_warning(experiment, tasks):
+        warn_once(warning)
+    x, _ = next(tasks[0].train.batches(_INITIAL_SAMPLES))
+    shape = tuple(x.shape[2 if sequential else 1 :])
+    if settings.channels and len(shape) != 3:
+        raise place("network").error(
+            f"{'steps' if sequential else 'samples'} have shape {list(shape)}. A convolution needs [C, H, W]."
+        )
+    chunk = _chunk(experiment, tasks, shape, device)
     torch.manual_seed(seed)
     parts = _Parts(experiment, seed)
-    x, _ = next(tasks[0].train.batches(_INITIAL_SAMPLES))
-    if settings.channels and x.ndim != 4:
-        raise place("network").error(
-            f"samples have shape {list(x.shape[1:])}. A convolution needs [C, H, W]."
-        )
     with place("profile").blame():
-        layers, sizes = _layers(experiment, parts, tuple(x.shape[1:]))
-    body = nn.Sequential() if settings.channels else nn.Sequential(OrderedDict(flatten=nn.Flatten()))
-    if settings.encoder == "direct":
+        layers = _layers(experiment, parts, shape)
+    body = nn.Sequential()
+    if sequential:
+        body.add_module("time_first", TimeFirst())
+    if not settings.channels:
+        body.add_module("flatten", PerStep(nn.Flatten()) if sequential else nn.Flatten())
+    if settings.encoder != "direct":
+        layers = OrderedDict(encoder=encode.BY_NAME[settings.encoder](settings.steps)) | layers
+    elif not sequential:
         # A held input needs its first layer only once.
         name, first = layers.popitem(last=False)
         body.add_module(name, first[0] if isinstance(first, PerStep) else first)
-    else:
-        layers = OrderedDict(encoder=encode.BY_NAME[settings.encoder](settings.steps)) | layers
-    body.add_module("time", time := Chunked(layers, repeat=settings.steps, readout="rate"))
+    body.add_module(
+        "time", Chunked(layers, chunk=chunk, repeat=None if sequential else settings.steps, readout="rate")
+    )
     net: nn.Module = body
     if tasks[0].head is None:
-        body.add_module("readout", parts.linear(sizes[-1], tasks[0].classes))
+        body.add_module("readout", parts.linear(settings.hidden[-1], tasks[0].classes))
     else:
-        net = MultiHead(body, [parts.linear(sizes[-1], task.classes) for task in tasks])
-    time.chunk = _chunk(experiment, net, sizes)
+        net = MultiHead(body, [parts.linear(settings.hidden[-1], task.classes) for task in tasks])
     net.to(device)
     with place("network").blame():
-        steps = min(settings.steps, _INITIAL_STEPS)
+        # A sequence may be silent at first, so all of it counts, on fewer samples if it is long.
+        steps = settings.steps if sequential else min(settings.steps, _INITIAL_STEPS)
+        x = x[: max(_INITIAL_SAMPLES * _INITIAL_STEPS // steps, 4)]
         initialize(net, x.to(device), settings.initial_rate, lambda x: first_steps(net, x, steps))
     return net
 
 
-def first_steps(net: nn.Module, x: Tensor, steps: int) -> Any:
-    """Run only the first `steps` steps, in one piece."""
+def first_steps(net: nn.Module, x: Tensor, steps: int, *arguments: Any) -> Any:
+    """Run only the first `steps` steps, in one piece. `arguments` go to the network after `x`."""
     with using(unchunked=True), Stream(net, window=steps).opened():
-        return net(x)
+        return net(x[:, :steps] if takes_sequences(net) else x, *arguments)
 
 
 class _Parts:
@@ -92,7 +108,10 @@ class _Parts:
         )
 
     def convolution(self, inputs: int, outputs: int) -> nn.Module:
-        cells, geometry = self._cells(), dict[str, Any](kernel_size=5, stride=2, padding=2)
+        cells, geometry = (
+            self._cells(),
+            dict[str, Any](kernel_size=_KERNEL, stride=_STRIDE, padding=_KERNEL // 2),
+        )
         return (
             SynapseConv2d(inputs, outputs, **geometry, **cells)
             if cells["profile"]
@@ -112,37 +131,55 @@ class _Parts:
         return layer
 
 
-def _layers(
-    experiment: Experiment, parts: _Parts, shape: tuple[int, ...]
-) -> tuple[OrderedDict[str, nn.Module], list[int]]:
-    """Return the modules on [T, B, ...], and the number of neurons in each layer."""
-    settings = experiment.network
-    layers, sizes = OrderedDict[str, nn.Module](), list[int]()
-    for number, channels in enumerate(settings.channels, 1):
-        layers[f"conv{number}"] = PerStep(parts.convolution(shape[0], channels))
-        shape = (channels, *(math.ceil(side / 2) for side in shape[1:]))
-        layers[f"neurons{number}"] = parts.neurons(shape)
-        sizes.append(math.prod(shape))
-    if settings.channels:
-        layers["flatten"] = PerStep(nn.Flatten())
-    for number, size in enumerate(settings.hidden, len(sizes) + 1):
-        layers[f"linear{number}"] = parts.linear(math.prod(shape), size)
-        layers[f"neurons{number}"] = parts.neurons((size,))
-        shape = (size,)
-        sizes.append(size)
-    return layers, sizes
+def _shapes(settings: Network, shape: tuple[int, ...]) -> list[tuple[int, ...]]:
+    """Return the shape of one step's input, and then that of each layer of neurons."""
+    shapes = [shape]
+    for channels in settings.channels:
+        shapes.append((channels, *(math.ceil(side / _STRIDE) for side in shapes[-1][1:])))
+    return shapes + [(size,) for size in settings.hidden]
 
 
-def _chunk(experiment: Experiment, net: nn.Module, sizes: list[int]) -> int:
-    settings, training = experiment.network, experiment.training
+def _layers(experiment: Experiment, parts: _Parts, shape: tuple[int, ...]) -> OrderedDict[str, nn.Module]:
+    """Return the modules on [T, B, ...]."""
+    settings, layers = experiment.network, OrderedDict[str, nn.Module]()
+    for number, (before, after) in enumerate(itertools.pairwise(_shapes(settings, shape)), 1):
+        if len(after) > 1:
+            layers[f"conv{number}"] = PerStep(parts.convolution(before[0], after[0]))
+        else:
+            if settings.channels and len(before) > 1:
+                layers["flatten"] = PerStep(nn.Flatten())
+            layers[f"linear{number}"] = parts.linear(math.prod(before), after[0])
+        layers[f"neurons{number}"] = parts.neurons(after)
+    return layers
+
+
+def _chunk(
+    experiment: Experiment, tasks: Sequence[Task], shape: tuple[int, ...], device: torch.device
+) -> int:
+    """Return the steps in a chunk, having checked that the network will fit in memory."""
+    settings, training, place = experiment.network, experiment.training, experiment.document.get
+    shapes, recurrent = _shapes(settings, shape), settings.kind == "recurrent"
+    weights = sum(
+        after[0]
+        * (1 + (before[0] * _KERNEL**2 if len(after) > 1 else math.prod(before)) + recurrent * after[0])
+        for before, after in itertools.pairwise(shapes)
+    )
+    heads = tasks[:1] if tasks[0].head is None else tasks
+    weights += sum((settings.hidden[-1] + 1) * task.classes for task in heads)
+    with place("profile").blame():
+        one = _Parts(experiment, 0).neurons((1,))
+    states = len(next(m for m in one.modules() if isinstance(m, Neurons)).circuit.engine.program.states)
+    batch = min(training.batch_size, max(len(part) for task in tasks for part in (task.train, task.test)))
+    inputs = settings.steps * math.prod(shape) if tasks[0].sequential else 0
+    sizes = (settings.steps, batch, [math.prod(each) for each in shapes[1:]], states, weights, inputs)
     if experiment.memory_budget is None:
         # Evaluation and EWC look at the whole sequence, even if training does not.
-        return settings.chunk or (
+        chunk = settings.chunk or (
             settings.steps if training.gradient == "full" else max(training.window or 1, 16)
         )
-    states = len(next(m for m in net.modules() if isinstance(m, Neurons)).circuit.engine.program.states)
-    weights = sum(parameter.numel() for parameter in net.parameters())
-    with experiment.document.get("memory_budget").blame():
-        return chunk_within(
-            experiment.memory_budget, settings.steps, training.batch_size, sizes, states, weights
-        )
+    else:
+        with place("memory_budget").blame():
+            chunk = chunk_within(experiment.memory_budget, *sizes)
+    with place("network").blame():
+        check_fits(device, chunk, *sizes)
+    return chunk
