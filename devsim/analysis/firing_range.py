@@ -14,11 +14,12 @@ from devsim.analysis.drive_range import LADDER, TOO_WEAK, WITHIN, find_range
 from devsim.analysis.steady_start import settled_states
 from devsim.compiler.adjoint import plain
 from devsim.compiler.algebra import hoist
+from devsim.compiler.roots import explicit
 from devsim.compiler.step import INPUT, INPUT_OFFSET, INPUT_SCALE, STEP, Step, derive_step
 from devsim.config.units import format_quantity
 from devsim.errors import DevsimError
-from devsim.physics.expression import Node, evaluator
-from devsim.physics.model import Model
+from devsim.physics.expression import Node, evaluate, evaluator, substitute
+from devsim.physics.model import SPIKE, Model
 from devsim.physics.profile import Profile
 from devsim.solver.drive import UNIT_DRIVE
 from devsim.solver.solve import solver_of
@@ -26,6 +27,7 @@ from devsim.solver.solve import solver_of
 Evaluator = Callable[[Mapping[str, Any]], list[Any]]
 _BUSY = 0.5  # spikes per step at the top of the working range
 _FEW_EQUATIONS = 3
+_SWINGS = {"V": 1.0, "1": 0.5}  # of a state, by its unit: what counts as a full response
 _PROBED_DRIVES = 65  # across a drive_range
 
 
@@ -55,6 +57,15 @@ def _stepper(model: Model, integrator: str) -> tuple[Step, Evaluator, Evaluator]
 
 def spike_trains(profile: Profile, drives: np.ndarray, step: float, integrator: str) -> Iterator[np.ndarray]:
     """Yield, step after step of `step` seconds, which of the constant `drives` (SI) caused a spike."""
+    return (
+        np.broadcast_to(spike == 1, drives.shape) for _, spike in _steps(profile, drives, step, integrator)
+    )
+
+
+def _steps(
+    profile: Profile, drives: np.ndarray, step: float, integrator: str
+) -> Iterator[tuple[list[Any], Any]]:
+    """Yield the states, the model's own first, and the spike after each step."""
     derived, coefficients, advance = _stepper(profile.model, integrator)
     values = {**profile.parameters, INPUT: drives, INPUT_SCALE: 1.0, INPUT_OFFSET: 0.0, STEP: step}
     states = evaluator(list(derived.start.values()))(values)
@@ -63,7 +74,7 @@ def spike_trains(profile: Profile, drives: np.ndarray, step: float, integrator: 
     fixed = {INPUT: drives} | {f"c{k}": value for k, value in enumerate(coefficients(values))}
     while True:
         *states, spike = advance(fixed | {f"s{i}": state for i, state in enumerate(states)})
-        yield np.broadcast_to(spike == 1, drives.shape)
+        yield states, spike
 
 
 def _horizon(profile: Profile) -> int:
@@ -93,6 +104,8 @@ def firing_range(profile: Profile) -> tuple[float, float] | None:
 
     Both lie within `drive_range`. None if no drive there fires, or if the weakest does.
     """
+    if SPIKE not in profile.model.events:
+        return None
     signs, slow = np.array([1, -1]), is_slow_to_step(profile.model)
     ladder, rounds, points, samples = (LADDER[::8], 4, 5, 48) if slow else (LADDER, 1, 126, 256)
 
@@ -158,3 +171,66 @@ def input_mapping(profile: Profile) -> tuple[float, float]:
         # A narrow window far from zero needs a bias, so that an input of 1 is its lower edge.
         offset = float(deliverable(profile, onset - (top - onset) / 2 if top / onset < 3 else 0.0))
     return (top - offset) / 3, offset
+
+
+@functools.lru_cache(maxsize=64)
+def _swinging_drive(profile: Profile) -> float | None:
+    """Return the weakest constant drive, of either sign, that moves a state by a full swing from rest."""
+    assert profile.dt is not None
+    model, drives = profile.model, np.outer(LADDER[::4], [1, -1]).ravel()
+    steps = _steps(profile, np.append(0.0, drives), profile.dt / profile.substeps, profile.integrator)
+    swung = np.zeros(len(drives), bool)
+    for states, _ in itertools.islice(steps, _horizon(profile) * profile.substeps):
+        for state, values in zip(model.states.values(), states, strict=False):
+            undriven, *_ = values = np.broadcast_to(values, len(drives) + 1)
+            swung |= abs(values[1:] - undriven) >= _SWINGS.get(state.unit, np.inf)
+    return float(f"{drives[swung][0]:.2g}") if swung.any() else None
+
+
+def swing_time(profile: Profile) -> float | None:
+    """Return the seconds that a full swing takes at the first speed, for a device such as a memristor that has no leak.
+
+    The drive is the strongest that the profile names, or else one that puts a volt across the device.
+    """
+    model = explicit(profile.model)
+    starts = {name: model.inline(state.start) for name, state in model.states.items()}
+
+    def at_start(expression: Node, drives: np.ndarray) -> np.ndarray:
+        value = evaluate(
+            substitute(model.inline(expression), starts), {**profile.parameters, model.input: drives}
+        )
+        return np.nan_to_num(np.abs(np.broadcast_to(value, drives.shape)), posinf=0)
+
+    signs = np.array([1.0, -1.0])
+    if profile.drive_range:
+        drives = np.array(profile.drive_range)
+    elif profile.input_scale:
+        drives = (profile.input_offset or 0.0) + signs * profile.input_scale
+    elif model.input_unit in _SWINGS or "voltage" not in model.outputs:
+        drives = signs * (model.input_unit in _SWINGS)
+    else:
+        drives = np.outer(LADDER[at_start(model.outputs["voltage"], LADDER) >= _SWINGS["V"]][:1], signs)
+    speeds = [
+        at_start(rate, drives).max(initial=0) / _SWINGS.get(model.states[name].unit, np.inf)
+        for name, rate in model.derivatives.items()
+    ]
+    return 1 / max(speeds) if any(speeds) else None
+
+
+def analogue_mapping(profile: Profile) -> tuple[float, float]:
+    """`input_mapping`, for a layer that need not fire.
+
+    If it does not, an input of 3 reaches the far end of `drive_range`, or else an input of 1 gives a full swing.
+    """
+    if profile.input_scale is not None or firing_range(profile):
+        return input_mapping(profile)
+    offset = float(deliverable(profile, 0.0)) if profile.input_offset is None else profile.input_offset
+    if profile.drive_range:
+        return max((end - offset for end in profile.drive_range[::-1]), key=abs) / 3, offset
+    scale = _swinging_drive(profile) or (1.0 if profile.model.input_unit in _SWINGS else None)
+    if scale is None:
+        raise DevsimError(
+            f"profile {profile.name!r} has no threshold to scale the input to. Set 'input_scale', the drive in "
+            f"{profile.model.input_unit} for an input of 1, or 'drive_range'."
+        )
+    return scale, offset

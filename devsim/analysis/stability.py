@@ -19,7 +19,7 @@ from devsim.compiler.step import exact_factor
 from devsim.config.units import format_quantity
 from devsim.errors import DevsimError
 from devsim.physics.expression import ZERO, Node, evaluate, evaluator, rebuild, substitute, symbols_in
-from devsim.physics.model import Model
+from devsim.physics.model import SPIKE, Model
 from devsim.physics.profile import MAX_SUBSTEPS, Profile
 
 RESOLUTION = 10  # steps per time constant, below which the user is told
@@ -83,10 +83,10 @@ def shortest_time_constant(model: Model, values: Mapping[str, Any]) -> float:
 
 
 def retention(profile: Profile, values: Mapping[str, float]) -> float:
-    """Return the share of its past that the state behind the spike keeps over one `dt`, at rest."""
+    """Return the share of its past that the state behind the spike, or else the first, keeps over one `dt`, at rest."""
     assert profile.dt is not None
     model = profile.model
-    watched = symbols_in(explicit(model).spike_margin())
+    watched = symbols_in(explicit(model).spike_margin()) if SPIKE in model.events else model.derivatives
     rates = [
         rate for name, rate in zip(model.derivatives, decay_rates(model), strict=False) if name in watched
     ]

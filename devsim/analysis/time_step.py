@@ -13,7 +13,7 @@ import numpy as np
 
 from devsim.analysis.bias_point import BiasSearch, NoBias, is_bare
 from devsim.analysis.drive_range import TOO_WEAK, WITHIN, find_range
-from devsim.analysis.firing_range import deliverable, is_slow_to_step, solved_spikes, spike_trains
+from devsim.analysis.firing_range import deliverable, is_slow_to_step, solved_spikes, spike_trains, swing_time
 from devsim.analysis.relaxation import oscillator_of
 from devsim.analysis.stability import (
     RESOLUTION,
@@ -25,6 +25,7 @@ from devsim.analysis.stability import (
 from devsim.analysis.steady_rate import steady_rates
 from devsim.config.units import format_quantity
 from devsim.errors import DevsimError
+from devsim.physics.model import SPIKE
 from devsim.physics.profile import Profile
 from devsim.physics.roles import LOAD, roles_of
 from devsim.solver.drive import constant
@@ -167,6 +168,8 @@ def _step_for(profile: Profile) -> tuple[float, int]:
             f"profile {profile.name!r}: at no drive does it oscillate, so a neuron would fire once and stay on. "
             f"Write a larger {load}; if that does not help, its hold current is below its threshold current."
         )
+    if not constants.size and SPIKE not in model.events and (swing := swing_time(profile)):
+        return float(f"{swing / RESOLUTION:.2g}"), 1
     if not constants.size:
         raise DevsimError(
             f"profile {profile.name!r} has no time scale to choose a step from. Add such as 'dt: 1 us'."

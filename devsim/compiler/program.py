@@ -30,6 +30,7 @@ class Program:
     coefficients: tuple[Node, ...]  # over the symbols p0..., one for each of `inputs`
     start: tuple[int, ...]  # the coefficient that holds each state's starting value
     traced: tuple[Node, ...]  # the new states, then the spike, with overrides for autograd
+    analogue: bool = False  # the spike's place holds another output, of which a step gives the last substep's
 
     @functools.cached_property
     def forward(self) -> list[Node]:
@@ -44,6 +45,13 @@ class Program:
         always = {name: found.get(name, ZERO) for name in ("x", *(f"s{i}" for i in self.smooth))}
         return always | {f"c{k}": found[f"c{k}"] for k in range(len(self.coefficients)) if f"c{k}" in found}
 
+    @property
+    def gathering(self) -> str:
+        """The kernels' line that takes a substep's `spike` into the step's `fired`. A NaN spike stays."""
+        return "fired = " + (
+            "spike" if self.analogue else "where((fired >= spike) | (fired != fired), fired, spike)"
+        )
+
     @functools.cached_property
     def systems(self) -> list[System]:
         """The implicit equations that a substep solves."""
@@ -54,7 +62,7 @@ class Program:
         """Names the kernels' work. Programs that differ only in their coefficients' formulas share it."""
         printer = Printer("torch")
         text = (printer.assign([("_", root) for root in self.traced]), printer.constants())
-        layout = (self.smooth, self.substeps, self.start, len(self.coefficients))
+        layout = (self.smooth, self.substeps, self.start, len(self.coefficients), self.analogue)
         return hashlib.sha256(repr((text, layout)).encode()).hexdigest()[:24]
 
 
@@ -67,8 +75,9 @@ def compile_program(
     reset_grad: str,
     noisy: bool = False,
     clipped: bool = False,
+    output: str | None = None,
 ) -> Program:
-    step = derive_step(model, integrator, shape, reset_grad, noisy)
+    step = derive_step(model, integrator, shape, reset_grad, noisy, output)
     names = {INPUT: "x"} | {name: f"s{i}" for i, name in enumerate(step.after)}
     slots: dict[Node, int] = {}
     start = tuple(slots.setdefault(value, len(slots)) for value in step.start.values())
@@ -89,4 +98,5 @@ def compile_program(
         coefficients=tuple(guard_untaken(expand_extrema(renamed, symbols_in(*renamed)))),
         start=start,
         traced=tuple(traced),
+        analogue=output is not None,
     )

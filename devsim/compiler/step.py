@@ -56,7 +56,7 @@ class Step:
 
     start: dict[str, Node]
     after: dict[str, Node]
-    spike: Node
+    spike: Node  # or the output that was asked for in its place
     smooth_states: tuple[str, ...]  # those that carry a gradient
 
 
@@ -66,9 +66,13 @@ def derive_step(
     shape: SpikeShape | None = None,
     reset_grad: str = "detach",
     noisy: bool = False,
+    output: str | None = None,
 ) -> Step:
-    """Derive the step. Without `shape` the spike has no gradient. If `noisy`, each spike redraws the threshold."""
-    return _StepBuilder(model, noisy).build(integrator, shape, reset_grad)
+    """Derive the step. Without `shape` the spike has no gradient. If `noisy`, each spike redraws the threshold.
+
+    `output` names what to return in place of the spike, as it is after the events.
+    """
+    return _StepBuilder(model, noisy and SPIKE in model.events).build(integrator, shape, reset_grad, output)
 
 
 def clipped_input() -> Node:
@@ -131,7 +135,7 @@ class _StepBuilder:
         self.now = {name: symbol(name) for name in model.states}
         self.memory: dict[str, Node] = {}
 
-    def build(self, integrator: str, shape: SpikeShape | None, reset_grad: str) -> Step:
+    def build(self, integrator: str, shape: SpikeShape | None, reset_grad: str, output: str | None) -> Step:
         model = self.model
         for name, rate in model.derivatives.items():
             change = self.change(name, expand_powers(model.inline(rate)), integrator)
@@ -182,7 +186,10 @@ class _StepBuilder:
         passing = [name for name in self.smooth if not model.states[name].detached]
         after = {name: self.now[name] if name in passing else override(self.now[name]) for name in self.now}
         after |= {name: override(value) for name, value in self.memory.items()}
-        spike = self.marking_nan(spike)
+        if output is not None:
+            spike = self.marking_nan(self.value(self.written.reading(output)))
+        elif SPIKE in model.events:
+            spike = self.marking_nan(spike)
         if moved:
             after, spike = (
                 {name: substitute(new, moved) for name, new in after.items()},
@@ -261,10 +268,10 @@ class _StepBuilder:
 
     def marking_nan(self, spike: Node) -> Node:
         """Make the output NaN when the input, the state or an unknown is: a comparison would read it as silence."""
-        if SPIKE not in self.model.events:
-            return spike
-        [margin], given = plain([self.margin]), symbol(INPUT)
-        broken = apply("ne", margin, margin) | apply("ne", given, given)
+        broken = apply("ne", symbol(INPUT), symbol(INPUT))
+        if SPIKE in self.model.events:
+            [margin] = plain([self.margin])
+            broken = apply("ne", margin, margin) | broken
         for solution in plain([self.memory[name] for name in self.guesses]):
             broken |= ~apply("lt", apply("abs", solution), math.inf)
         return override(where(broken, number(math.nan), spike), (spike, ONE))

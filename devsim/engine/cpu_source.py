@@ -123,7 +123,7 @@ class _Writer:
         names = [*(f"s{i}" for i in self.states), "spike"]
         step = self.printer.assign(list(zip(names, self.program.forward, strict=True)))
         if self.program.substeps > 1:
-            keep = "fired = where((fired >= spike) | (fired != fired), fired, spike)"
+            keep = self.program.gathering
             step = [
                 "fired = zero",
                 *block(f"for _ in range({self.program.substeps}):", step, keep),
@@ -187,8 +187,9 @@ class _Writer:
         if substeps == 1:
             step = ["n = 0", *substep, "g_x = d_x"]
         else:
-            loop = block(f"for n in range({substeps - 1}, -1, -1):", substep, "g_x = g_x + d_x")
-            step = [f"g_spike = g_spike * constant({1 / substeps!r})", "g_x = zero", *loop]
+            substep += ["g_x = g_x + d_x", *["g_spike = zero"] * program.analogue]
+            share = [] if program.analogue else [f"g_spike = g_spike * constant({1 / substeps!r})"]
+            step = [*share, "g_x = zero", *block(f"for n in range({substeps - 1}, -1, -1):", substep)]
         carried = [*(f"g_s{i}" for i in program.smooth), *(f"g_{name}" for name in shares)]
         reverse = self.over_tile(
             "prefetch(inputs + (t - 1) * input_stride + at)",

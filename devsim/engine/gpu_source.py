@@ -147,7 +147,7 @@ class _Writer:
             loads.append(f"x_{w} = tl.load(x_at + (t + {w}) * x_time, {due}, 0).to(DTYPE)")
             step = [self.stepped(self.states, f"x_{w}", self.states)]
             if substeps > 1:
-                keep = "fired = where((fired >= spike) | (fired != fired), fired, spike)"
+                keep = self.program.gathering
                 step = ["fired = zero", *block(f"for _ in range({substeps}):", step, keep), "spike = fired"]
             store = f"tl.store(spikes + (t + {w}) * neurons + column, spike, valid)"
             steps += block(f"if t + {w} < steps:", step, store)
@@ -179,7 +179,11 @@ class _Writer:
         )
         reverse = []
         for w in reversed(offsets):
-            given = f"g_{w}" if substeps == 1 else f"g_{w} * tl.full([BLOCK], {1 / substeps!r}, DTYPE)"
+            given = f"g_{w}"
+            if substeps > 1 and program.analogue:
+                given = f"tl.where((n + {w}) % {substeps} == {substeps - 1}, {given}, zero)"
+            elif substeps > 1:
+                given += f" * tl.full([BLOCK], {1 / substeps!r}, DTYPE)"
             results = _listed("d_x", self.carried, (f"d_{name}" for name in self.shares))
             emit = [
                 f"tl.store(g_inputs + (n + {w}) // {substeps} * neurons + column, g_x, valid)",

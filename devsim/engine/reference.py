@@ -72,7 +72,7 @@ def step_function(program: Program) -> TorchFunction:
 
 def scan(
     step: TorchFunction,
-    substeps: int,
+    program: Program,
     x: Sequence[Tensor],
     coefficients: Sequence[Tensor],
     states: Sequence[Tensor],
@@ -81,12 +81,12 @@ def scan(
     outputs = []
     for x_t in x:
         spikes = []
-        for _ in range(substeps):
+        for _ in range(program.substeps):
             *states, spike = step(x_t, x_t, *states, *coefficients)
             spikes.append(spike.expand_as(x_t))
-        if substeps > 1:
+        if program.substeps > 1 and not program.analogue:
             # The mean of the substeps' gradients keeps its size when their number changes.
             stacked = torch.stack(spikes)
             spikes = [_override(stacked.amax(0), stacked.mean(0), x_t.new_ones(()))]
-        outputs.append(spikes[0])
+        outputs.append(spikes[-1])
     return torch.stack(outputs), torch.stack([state.expand_as(x[0]) for state in states])

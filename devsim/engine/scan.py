@@ -71,5 +71,5 @@ class Engine:
         states = self.start(coefficients, x[0]) if first is None else first.unbind()
         states = [state if i in self.program.smooth else state.detach() for i, state in enumerate(states)]
         rounded = coefficients.to(dtype).to(x.device).unbind()
-        spikes, last = reference.scan(self._step, self.program.substeps, inputs, rounded, states)
+        spikes, last = reference.scan(self._step, self.program, inputs, rounded, states)
         return spikes.to(x.dtype), last

@@ -70,6 +70,7 @@ class Monitor:
         activity = self._activity.setdefault(name, _Activity(layer))
         kept = np.arange(-activity.steps % self._every, len(rates), self._every)
         activity.add(x, rates)
+        rates = np.full_like(rates, np.nan) if layer.output else rates
         if len(kept):
             share = (saved.total + (last.nbytes if context.keeps_state else 0)) / len(rates)
             call, neurons = self._passes.count - 1, x[0].numel()
@@ -81,7 +82,8 @@ class Monitor:
     def to_frame(self) -> pd.DataFrame:
         """Return one row for each call, layer and step.
 
-        `spike_rate` is the share of the `neurons` (batch included) that fired. `saved_bytes` is the
+        `spike_rate` is the share of the `neurons` (batch included) that fired; NaN for a layer with
+        another `output`. `saved_bytes` is the
         step's share of what the layer kept for backward. `memory_bytes` is the process's resident
         memory, or the GPU's allocated memory, after the layer's call.
         """
@@ -113,7 +115,7 @@ class _Activity:
         rate = self.spikes / self.steps
         if np.isnan(rate):
             return "gave NaN. Check its input and the learning rate."
-        if 0 < rate < 0.95:
+        if 0 < rate < 0.95 or self.layer.output:
             return None
         circuit, profile = self.layer.circuit, self.layer.profile
         typical = circuit.typical_profile()

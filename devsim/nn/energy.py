@@ -12,11 +12,13 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from devsim.nn.accurate import AccurateRun, accurate
+from devsim.nn.accurate import AccurateRun, Extremes, accurate
 from devsim.nn.modes import evaluating
 from devsim.nn.synapses import Synapses
 from devsim.physics.roles import READING, roles_of
 from devsim.private_api.torch import convolve
+
+_EXTREMES = ("peak_current", "reverse_biased", "lowest_drive", "highest_drive")
 
 
 class Meter:
@@ -45,7 +47,9 @@ class Meter:
             totals["energy"] += volts**2 * seconds * summed(x.square(), layer.conductances().sum(0))
 
     def to_frame(self, inferences: int) -> pd.DataFrame:
+        """Return the table of `energy`, for all that ran: `inferences` samples."""
         rows = []
+        longest = max((totals["seconds"] for totals in self.run.totals.values()), default=math.nan)
         for layer, name in self._names.items():
             if layer in self._weights:
                 totals, kind, known = self._weights[layer], "synapses", _reads_cells(layer)
@@ -64,7 +68,10 @@ class Meter:
                 "energy": totals["energy"] / inferences if known else math.nan,
             }
             row |= {key: totals[key] / inferences for key in ("spikes", "synaptic_operations")}
-            rows.append(row | {"past_latch": totals["past_latch"] / max(totals["neuron_steps"], 1)})
+            row["past_latch"] = totals["past_latch"] / max(totals["neuron_steps"], 1)
+            row["mean_power"] = totals["energy"] / (totals["seconds"] or longest) if known else math.nan
+            extremes = self.run.extremes[neurons] if kind == "neurons" else Extremes()
+            rows.append(row | {key: getattr(extremes, key) for key in _EXTREMES})
         return pd.DataFrame(rows)
 
 
@@ -87,7 +94,11 @@ def energy(net: nn.Module, x: Tensor, forward: Callable[[Tensor], Any] | None = 
 
     `energy` is in joules: a neuron's `power` output, integrated by the accurate solver, or V² G t for every
     cell and reading; NaN for weights without cells. `past_latch` is the share of a layer's drives beyond the
-    latch limit. `forward` stands in for `net(x)`.
+    latch limit. `mean_power` is `energy` over the duration of an inference, in watts.
+
+    Over all samples, for neurons: `peak_current` is the largest that one driver delivers or takes, in amperes;
+    `reverse_biased` is the share that were taken past the negative of their threshold; `lowest_drive` and
+    `highest_drive` are in SI. NaN stands where the model does not say. `forward` stands in for `net(x)`.
     """
     with metered(net) as meter:
         (forward or net)(x)

@@ -26,7 +26,7 @@ State = dict[str, Tensor]
 
 
 class Neurons(TimeLayer):
-    """Integrates a profile's model over the first axis of its input, and returns the spikes.
+    """Integrates a profile's model over the first axis of its input, and returns the spikes or another output.
 
     The layer keeps no state: every call starts at rest, unless `run` is given a state or the call
     is inside `devsim.carry`.
@@ -38,6 +38,8 @@ class Neurons(TimeLayer):
         surrogate: from `devsim.surrogate`; by default `Sigmoid()`.
         reset_grad: how the reset is differentiated: "surrogate", "detach" or "smooth".
         learn: names of physical parameters to train, per neuron if `shape` is given.
+        output: a state, unknown, named quantity or output of the model, to return in place of spikes: its value
+            in SI at the end of each step. The model then needs no `spike` event.
         backend: "auto", "reference", "cpu" or "gpu".
         seed: of the values drawn from the profile's spread; by default it follows `torch.manual_seed`.
     """
@@ -53,6 +55,7 @@ class Neurons(TimeLayer):
         learn: Sequence[str] = (),
         backend: str = "auto",
         seed: int | None = None,
+        output: str | None = None,
     ) -> None:
         super().__init__()
         check_choice("Neurons(reset_grad)", reset_grad, RESET_GRADIENTS)
@@ -76,11 +79,17 @@ class Neurons(TimeLayer):
             surrogate or Sigmoid(),
             reset_grad,
             seed,
+            output,
         )
 
     @property
     def profile(self) -> Profile:
         return self.circuit.profile
+
+    @property
+    def output(self) -> str | None:
+        """The name of what the layer returns; None for spikes."""
+        return self.circuit.output
 
     def physical_values(self) -> dict[str, Tensor]:
         """Return every physical parameter as it is now, in SI and float64. Learned ones carry gradients."""
@@ -96,7 +105,7 @@ class Neurons(TimeLayer):
         return described
 
     def forward(self, x: Tensor) -> Tensor:
-        """Return spikes, 0 or 1, shaped like `x` [T, B, ...]. They are NaN where the input or state is."""
+        """Return spikes, 0 or 1, or else `output`, shaped like `x` [T, B, ...]. NaN where the input or state is."""
         if self.single_step():
             return self.continued(self.checked_step(x)).squeeze(0)
         return self.continued(self.checked_sequence(x))
@@ -158,6 +167,11 @@ class Neurons(TimeLayer):
             )
         if x.is_complex():
             raise DevsimError(f"Neurons: got {x.dtype}. Pass real numbers.")
+        if self.output and x.dtype == torch.float16 and not torch.compiler.is_compiling():
+            warn_once(
+                f"Neurons(output={self.output!r}) returns SI values in its input's float16, which loses those below "
+                "6e-5. Pass bfloat16 or float32 for smaller ones."
+            )
         return x if x.is_floating_point() else x.to(torch.get_default_dtype())
 
     def _at_rest(self, like: Tensor) -> State:
@@ -242,7 +256,8 @@ class Neurons(TimeLayer):
         meta = self.circuit.fixed_coefficients.is_meta
         values = [] if meta else [f"{name}={text}" for name, text in self.describe().items()]
         learned = [f"learn={self.circuit.learned}"] if self.circuit.learned else []
-        return ", ".join([self.profile.name, *shape, *values, *learned])
+        output = [f"output={self.output!r}"] if self.output else []
+        return ", ".join([self.profile.name, *shape, *values, *learned, *output])
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.extra_repr()})"

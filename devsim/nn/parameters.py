@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from devsim.analysis.firing_range import input_mapping, range_advice
+from devsim.analysis.firing_range import analogue_mapping, input_mapping, range_advice
 from devsim.analysis.stability import check_stable, decay_rates
 from devsim.analysis.steady_start import settled_states
 from devsim.analysis.time_step import check_oscillates, step_advice, with_time_step
@@ -45,12 +45,16 @@ def _key(kind: str, name: str) -> str:
     return f"{kind}_{name.replace('.', '__')}"
 
 
-def check_neuron(model: Model) -> None:
-    if SPIKE not in model.events:
+def check_neuron(model: Model, output: str | None = None) -> None:
+    """Refuse a model that makes no layer. With an `output` in place of spikes, it need not fire."""
+    if SPIKE not in model.events and output is None:
         remedy = "Give it an event named 'spike'."
         if model.circuit:
             remedy = "Give the circuit a device that does, or such as 'spike: {node: a, above: 1 V}'."
-        raise DevsimError(f"model {model.name!r} never fires. {remedy}")
+        example = f"output={model.readable[0]!r}"
+        raise DevsimError(
+            f"model {model.name!r} never fires. {remedy} Or read a quantity in place of spikes, with {example}."
+        )
     if not model.needs_drive:
         raise DevsimError(
             f"circuit {model.name!r} has no input for a network to drive. Add 'input: {{v_in: V}}', and make it "
@@ -61,7 +65,7 @@ def check_neuron(model: Model) -> None:
             f"model {model.name!r} has nothing that takes time, so it cannot integrate its input. Give it a "
             + ("capacitor." if model.circuit else "capacitor, such as 'C_m: 1 nF'.")
         )
-    if model.device and len(model.derivatives) == len(model.device.derivatives) == 1:
+    if output is None and model.device and len(model.derivatives) == len(model.device.derivatives) == 1:
         resets = any(
             name in model.derivatives for event in model.events.values() for name, _ in event.actions
         )
@@ -75,14 +79,18 @@ def check_neuron(model: Model) -> None:
 
 
 def _on_its_bench(profile: Profile, given: Mapping[str, Any], shape: Shape | None) -> Profile:
-    """Give a device the parts of the bench that only the layer's own values name, and then its default source."""
+    """Give a device the parts of the bench that only the layer's own values name, and then its default source.
+
+    One that cannot fire stays on the source that it has.
+    """
     parts = bench_parameters(profile.model.device) if profile.model.device else {}
     added = {
         name: read_value(name, given[name], part, shape).median().item()
         for name, part in parts.items()
         if name in given and not profile.parameters.get(name)
     }
-    return (profile.replace(**added) if added else profile).driven_by(None)
+    benched = profile.replace(**added) if added else profile
+    return benched.driven_by(None) if SPIKE in benched.model.events else benched
 
 
 @functools.lru_cache(maxsize=256)
@@ -96,6 +104,7 @@ class NeuronParameters(ExactBuffers):
     """
 
     seed: Tensor
+    output: str | None = None  # also for layers that were pickled without one
 
     def __init__(
         self,
@@ -106,14 +115,19 @@ class NeuronParameters(ExactBuffers):
         surrogate: Surrogate,
         reset_grad: str,
         seed: int | None,
+        output: str | None = None,
     ) -> None:
         super().__init__()
         profile = _on_its_bench(profile, given, shape)
         model = profile.model
+        if output is not None:
+            check_choice("Neurons(output)", output, [*model.readable, SPIKE])
+        self.output = output if output in model.readable else None
         with Field(None, "Neurons").blame():
-            check_neuron(model)
+            check_neuron(model, self.output)
         _check_solvable(model, profile.parameters)
-        check_oscillates(profile)
+        if self.output is None:
+            check_oscillates(profile)
         profile = with_time_step(profile)
         assert profile.dt is not None
         for where, names in (("parameters", given), ("learn", learn)):
@@ -148,7 +162,7 @@ class NeuronParameters(ExactBuffers):
                 _key("shift", name), nn.Parameter(torch.zeros(shape or start[name].shape))
             )
 
-        self.input_scale, self.input_offset = input_mapping(profile)
+        self.input_scale, self.input_offset = (analogue_mapping if self.output else input_mapping)(profile)
         self.settings = {
             symbols.STEP: profile.dt / profile.substeps,
             symbols.INPUT_SCALE: self.input_scale,
@@ -165,7 +179,7 @@ class NeuronParameters(ExactBuffers):
         self._refresh()
         if advice := step_advice(profile, _as_numpy(start)):
             warn_once(advice)
-        if profile.drive_range and (advice := range_advice(self.typical_profile())):
+        if profile.drive_range and not self.output and (advice := range_advice(self.typical_profile())):
             warn_once(advice)
         if self.spread and self.shape:
             self.draw(self.shape)
@@ -200,7 +214,7 @@ class NeuronParameters(ExactBuffers):
         self._refresh()
 
     def _surrogate_width(self) -> float:
-        if self.surrogate.scale is None:
+        if self.surrogate.scale is None or SPIKE not in self.profile.model.events:
             return 0.0
         scale = Field.of(self.surrogate.scale, type(self.surrogate).__name__, "scale")
         return scale.quantity(self.profile.model.spike_unit, positive=True)
@@ -221,6 +235,7 @@ class NeuronParameters(ExactBuffers):
                 self.reset_grad,
                 bool(profile.threshold_noise),
                 bool(profile.drive_range),
+                self.output,
             )
         )
         self._is_valid = self._validity() if self.learned else None
@@ -310,7 +325,7 @@ class NeuronParameters(ExactBuffers):
         self._check(start, "Neurons")
         _check_solvable(self.profile.model, _as_numpy(start))
         model = explicit(self.profile.model)
-        resting = evaluate(model.at_rest(model.spike_margin()), _as_numpy(start))
+        resting = SPIKE not in model.events or evaluate(model.at_rest(model.spike_margin()), _as_numpy(start))
         if not self.settings[symbols.WIDTH] and not np.all(resting):
             raise DevsimError(
                 "Neurons: at rest the neuron sits on its threshold. Give the surrogate a scale=."

@@ -19,7 +19,8 @@ from devsim.physics.profile import ProfileLike
 class Recurrent(TimeLayer):
     """[T, B, size] to spikes: each step's input is `x[t] + feedback(spikes[t - 1])`.
 
-    `options` are those of `Neurons`. The feedback makes it one kernel call for each step.
+    `options` are those of `Neurons`; with `output=`, that is fed back, in SI. The first step has no feedback.
+    The feedback makes it one kernel call for each step.
     """
 
     def __init__(self, profile: ProfileLike, size: int, **options: Any) -> None:

@@ -15,6 +15,7 @@ import numpy as np
 from devsim.config.units import format_quantity
 from devsim.errors import DevsimError
 from devsim.physics.expression import (
+    CONDITIONS,
     TRUE,
     Node,
     apply,
@@ -23,6 +24,7 @@ from devsim.physics.expression import (
     substitute,
     symbol,
     symbols_in,
+    where,
 )
 from devsim.physics.notation import as_text
 
@@ -159,6 +161,19 @@ class Model:
     def spike_margin(self) -> Node:
         """Return how far the spike condition is past firing."""
         return margin_of(self.inline(self.events[SPIKE].condition))
+
+    @property
+    def readable(self) -> list[str]:
+        """The names that `reading` takes."""
+        return list(
+            dict.fromkeys([*self.states, *self.unknowns, *self.quantities, *self.outputs, self.input])
+        )
+
+    def reading(self, name: str) -> Node:
+        """Return a state, unknown, named quantity, output or the input, inlined. A condition reads as 0 or 1."""
+        is_own = name in self.states or name in self.unknowns or name in self.quantities
+        value = self.inline(symbol(name) if is_own else self.outputs.get(name, symbol(name)))
+        return where(value, 1, 0) if value.op in CONDITIONS else value
 
     def at_rest(self, expression: Node) -> Node:
         """Return `expression` at the starting states and zero drive, in terms of parameters."""

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from devsim.compiler.adjoint import gradient
-from devsim.compiler.algebra import depending_on, expand_extrema
+from devsim.compiler.algebra import depending_on, expand_extrema, expand_powers
 from devsim.compiler.implicit import newton_iteration, size_of_terms
 from devsim.compiler.program import hoist
 from devsim.physics.expression import (
@@ -42,7 +42,8 @@ class Equations:
     coefficients: tuple[Node, ...]  # of the parameters
 
 
-def equations_of(model: Model) -> Equations:
+def equations_of(model: Model, probes: Sequence[Node] = ()) -> Equations:
+    """`probes` are inlined expressions, which are only looked at: their kinks are not located."""
     system = System(model)
     order, jacobian, tables = _jacobian(system)
     layout = [*order, *(name for name in model.states if name not in order), *model.unknowns]
@@ -76,6 +77,8 @@ def equations_of(model: Model) -> Equations:
     }
     if any(map(system.switching.may_be_undefined, system.live_rates.values())):
         functions["live_rates"] = [system.live_rates[name] for name in order]
+    if probes:
+        functions["probes"] = list(map(expand_powers, probes))
     if live_looks:
         functions["live_looks"] = live_looks
     weights = [weight.value for switch in switches for weight in (switch.above, switch.below)]
@@ -90,6 +93,7 @@ def equations_of(model: Model) -> Equations:
         "input": len(layout) + len(memory),
         "coefficients": len(coefficients),
         "shown": len(system.outputs),
+        "probed": len(probes),
         "events": len(system.events),
         "exact_slopes": int(bool(jacobian)),
         "logged": len(logged),

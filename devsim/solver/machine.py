@@ -102,7 +102,7 @@ class Machine:
     def _fields(self, address: Callable[[str], Any]) -> dict[str, Any]:
         addresses = {name: address(f"f{i}") for i, name in enumerate(self._equations.functions)}
         tables = self._equations.tables | {"actions": [a for name, a in addresses.items() if name.isdigit()]}
-        fields = {"live_rates": 0, "live_looks": 0} | addresses | self._equations.shape
+        fields = {"live_rates": 0, "live_looks": 0, "probes": 0} | addresses | self._equations.shape
         return fields | {name: tuple(table) for name, table in tables.items()}
 
     def _own_kernel(self, lanes: int) -> _Kernel | None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from devsim.config.units import format_quantity
 from devsim.errors import DevsimError
-from devsim.physics.expression import evaluator
+from devsim.physics.expression import Node, evaluator
 from devsim.physics.model import SPIKE, Model
 from devsim.solver import summary
 from devsim.solver.drive import Drive, constant
@@ -52,6 +52,10 @@ class Outcome:
     cycles: np.ndarray | None = None  # [summary.KEPT_CYCLES, runs, summary.CYCLE]
     tolerance: float = 0.0
     firings: Firings | None = None  # of the spike, and of each device in a circuit
+    peaks: np.ndarray | None = (
+        None  # [runs, probes] the highest value of each, over the solver's steps and events
+    )
+    readings: np.ndarray | None = None  # [runs, levels] of a staircase: the first probe at each level's end
 
 
 @dataclass(frozen=True)
@@ -71,8 +75,8 @@ def stop_flag() -> np.ndarray:
 
 
 class Solver:
-    def __init__(self, model: Model) -> None:
-        self.model, self._equations = model, equations_of(model)
+    def __init__(self, model: Model, probes: tuple[Node, ...] = ()) -> None:
+        self.model, self._equations = model, equations_of(model, probes)
         self._variables = {**model.states, **model.unknowns}
         self._coefficients = evaluator(self._equations.coefficients)
         self._starts = evaluator([model.inline(each.start) for each in self._variables.values()])
@@ -97,14 +101,24 @@ class Solver:
         return self._solve(values, drive, gains, duration, tolerance, max_steps, **options)
 
     def staircases(
-        self, values: Mapping[str, Any], levels: np.ndarray, width: float, tolerance: float
+        self,
+        values: Mapping[str, Any],
+        levels: np.ndarray,
+        width: float,
+        tolerance: float,
+        reads: bool = False,
     ) -> tuple[Outcome, np.ndarray]:
-        """Run one device for each row of `levels`, holding each for `width` seconds. Also return the spikes in each."""
+        """Run one device for each row of `levels`, holding each for `width` seconds. Also return the spikes in each.
+
+        With `reads`, the outcome has `readings`.
+        """
         rows, steps = levels.shape
         drive = Drive(np.column_stack([np.arange(steps) * width, np.zeros((steps, 2))]))
         stairs: dict[str, Any] = {
             "levels": np.ascontiguousarray(levels, float),
             "counts": np.zeros(levels.shape),
+            "reads": int(reads),
+            "readings": np.empty(levels.shape if reads else 0),
         }
         limits = steps * width, tolerance, 10_000 * steps + 100_000
         outcome = self._solve(
@@ -247,8 +261,9 @@ class Solver:
             "firing_room": room,
             "firing_counts": firings.counts,
             "firing_times": firings.ring,
-            **dict.fromkeys(("stairs", "trace_room"), 0),
-            **dict.fromkeys(("levels", "counts", "trace"), _NOTHING),
+            "peaks": np.full((devices, self._equations.shape["probed"]), -np.inf),
+            **dict.fromkeys(("stairs", "reads", "trace_room"), 0),
+            **dict.fromkeys(("levels", "counts", "readings", "trace"), _NOTHING),
             **options,
         }
         self._machine.run(task)
@@ -259,7 +274,16 @@ class Solver:
             name: column for name, column in zip(layout, task["states"].T, strict=True) if name != ENERGY
         }
         cycles = task["latest_cycles"] if kept else None
-        return Outcome(found, last, found["total_energy"], cycles, tolerance, firings if room else None)
+        return Outcome(
+            found,
+            last,
+            found["total_energy"],
+            cycles,
+            tolerance,
+            firings if room else None,
+            task["peaks"],
+            task["readings"] if task["reads"] else None,
+        )
 
 
 def _some(texts: list[str]) -> str:
@@ -274,5 +298,5 @@ def _table(columns: list[Any], rows: int) -> np.ndarray:
 
 
 @functools.lru_cache(maxsize=64)
-def solver_of(model: Model) -> Solver:
-    return Solver(model)
+def solver_of(model: Model, probes: tuple[Node, ...] = ()) -> Solver:
+    return Solver(model, probes)

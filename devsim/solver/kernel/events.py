@@ -10,6 +10,7 @@ from devsim.solver.kernel.point import enter_segment, set_input, set_weights, ta
 from devsim.solver.kernel.records import (
     note_firing,
     note_point,
+    note_probes,
     note_rise,
     note_spike,
     note_voltage,
@@ -111,6 +112,8 @@ def settle(run: Run) -> None:
                 run.status = NO_SOLUTION
             elif run.started:
                 note_voltage(run, run.values[run.width - 1], run.values[run.width - 1])
+                if run.probed:
+                    note_probes(run)
                 if run.trace_room and not (run.noted and event >= 0.0):
                     note_point(run, run.reached)
                 if event >= 0.0:

@@ -25,7 +25,7 @@ from devsim.solver.kernel.point import (
     take_look,
     take_rates,
 )
-from devsim.solver.kernel.records import is_unsettled, note_point, note_step, start_records
+from devsim.solver.kernel.records import is_unsettled, note_point, note_probes, note_step, start_records
 from devsim.solver.kernel.run import Run
 from devsim.solver.kernel.steps import explicit_step, stiff_step
 from devsim.solver.summary import FINISHED, NO_SOLUTION, RUNAWAY, SUMMARY, TOO_LONG
@@ -170,6 +170,8 @@ def _accept(run: Run, stop: float) -> None:
     if run.trace_room:
         note_point(run, run.reached)
     run.noted, run.changed = run.changed and not arrived, run.changed or run.reached == stop
+    if run.probed:
+        note_probes(run)
     note_step(run, share)
     for i in range(run.size):
         run.y[i] = run.now[i]

@@ -49,6 +49,16 @@ def note_point(run: Run, t: float) -> None:
     run.skipped -= 1.0
 
 
+def note_probes(run: Run) -> None:
+    """Take in the point in `now`."""
+    call(run.probes, run.now, run.out)
+    for i in range(run.probed):
+        at = run.device * run.probed + i
+        run.peaks[at] = max(run.peaks[at], run.out[i])
+    if run.reads:
+        run.readings[run.device * run.segment_count + run.segment] = run.out[0]
+
+
 def note_voltage(run: Run, lowest: float, highest: float) -> None:
     run.peak_voltage = max(run.peak_voltage, -lowest, highest)
     for tally in (BY_SPIKES, BY_RISES):

@@ -22,6 +22,7 @@ class Run:
     newton_start: int
     newton: int
     outputs: int
+    probes: int
     actions: Ints
 
     # The model's shape. `now` holds its states, its unknowns, Newton's memory, the input, the input's slope, the
@@ -40,6 +41,7 @@ class Run:
     width: int  # of a look
     curved: int  # whether the voltage needs an error control of its own
     shown: int  # outputs
+    probed: int  # expressions whose highest values are kept
     events: int  # the last is the voltage's rise through the level
     spike: int
     logged: int  # events whose times are kept
@@ -71,6 +73,7 @@ class Run:
     segment_count: int
     segments: Table  # (start, value, slope)
     stairs: int  # whether each device has `levels` in place of the segments' values, and `counts` of spikes
+    reads: int  # whether the first probe's value at the end of each segment goes to `readings`
     stop: Table
 
     # With a row for each device.
@@ -78,6 +81,8 @@ class Run:
     constants: Table  # the gain on the drive, and the coefficients
     levels: Table
     counts: Table
+    readings: Table
+    peaks: Table  # in and out
     summaries: Table
     kept_cycles: int
     latest_cycles: Table
