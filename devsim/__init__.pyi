@@ -15,8 +15,10 @@ from .fitting.commands import fit as fit
 from .instruments.commands import read as read
 from .learn.eligibility import eligibility as eligibility
 from .learn.ewc import EWC as EWC
+from .learn.metaplasticity import Metaplasticity as Metaplasticity
 from .learn.monitor import Monitor as Monitor
 from .learn.replay import Replay as Replay
+from .learn.stdp import STDP as STDP
 from .learn.synaptic_intelligence import SynapticIntelligence as SynapticIntelligence
 from .learn.tensorboard import TensorBoard as TensorBoard
 from .learn.trainer import Hook as Hook
@@ -37,6 +39,7 @@ from .nn.synapses import SynapseLinear as SynapseLinear
 from .nn.time import PerStep as PerStep
 from .nn.time import Rate as Rate
 from .nn.time import Repeat as Repeat
+from .nn.time import TimeFirst as TimeFirst
 from .nn.writes import writes as writes
 from .physics.profile import Profile as Profile
 from .physics.profile import load_profile as load_profile

@@ -36,6 +36,11 @@ class Synapses(nn.Module):
     def profile(self) -> Profile:
         return self.cells.profile
 
+    @property
+    def awaits_programming(self) -> bool:
+        """Will the next `write()` be the first, which programs the cells that pulses then change?"""
+        return self.update == "pulses" and not self.cells.w_max
+
     def apply_weight(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         raise NotImplementedError
 
@@ -102,7 +107,7 @@ class Synapses(nn.Module):
         if self.update == "program":
             cells.error.normal_()
             return
-        if not written:
+        if self.awaits_programming:
             written.copy_(self._full_scale(weight) * (1 if self.w_max else _HEADROOM))
             cells.conductance.copy_(cells.programmed(weight / written, fresh_error=False))
             self.weight.copy_(self._written_weight())

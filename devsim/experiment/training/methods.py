@@ -10,6 +10,7 @@ from torch import nn
 from devsim.config.field import Field
 from devsim.experiment.document import long_form
 from devsim.learn.ewc import EWC, LABELS
+from devsim.learn.metaplasticity import Metaplasticity
 from devsim.learn.replay import Replay
 from devsim.learn.synaptic_intelligence import SynapticIntelligence
 from devsim.learn.trainer import Hook
@@ -20,6 +21,7 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
     "ewc": _EWC,
     "online_ewc": _EWC | {"decay": 1},
     "si": {"strength": [1, 10, 100, 1e3, 1e4], "damping": 0.1},
+    "metaplasticity": {"strength": [0.3, 0.6, 1.2, 2.5, 5], "bound": 3},
     "replay": {"samples": 1000},
     "joint": {},
 }
@@ -28,7 +30,7 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
 @dataclass(frozen=True)
 class Method:
     name: str
-    strengths: tuple[float, ...]  # the candidates; none for a method without a penalty
+    strengths: tuple[float, ...]  # the candidates; none for a method without one
     options: dict[str, Any]  # of its hook
 
     def settings(self) -> dict[str, Any]:
@@ -39,6 +41,8 @@ class Method:
             return Hook()
         if strength is None:
             return Replay(self.options.get("samples"))
+        if self.name == "metaplasticity":
+            return Metaplasticity(net, strength, **self.options)
         if self.name == "si":
             return SynapticIntelligence(net, strength, **self.options)
         return EWC(net, strength, online=self.name == "online_ewc", **self.options)
@@ -65,6 +69,7 @@ def _method(name: str, spec: Field) -> Method:
         "samples": Field.integer,
         "labels": lambda field: field.choice(LABELS),
         "decay": lambda field: field.quantity("1"),
+        "bound": lambda field: field.quantity("1", positive=True),
         "damping": lambda field: field.quantity("1", positive=True),
     }
     return Method(name, strengths, {key: readers[key](field) for key, field in given.items()})
