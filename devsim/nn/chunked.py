@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from devsim.config.field import Field
 from devsim.errors import DevsimError, check_choice, check_count
+from devsim.nn.carry import Slot
 from devsim.nn.encode import SpikeEncoder
 from devsim.nn.recompute import ChunkedRun
 from devsim.nn.time import Rate, TimeFirst, TimeSource, check_time_axis, repeated
 from devsim.private_api.torch import tree_map_only
+
+READOUTS = ("rate", "last", "leaky")
 
 
 def summed_over_time(x: Tensor) -> Tensor:
@@ -25,18 +30,29 @@ class Chunked(TimeSource, nn.Sequential):
 
     Only the states at every `chunk`-th step are kept; backward runs each chunk again.
     `repeat=T` takes a static input [B, ...] and holds it for T steps, or gives it to the spike encoder
-    that `body` starts with. `readout="rate"` returns the mean over time, [B, ...].
+    that `body` starts with. `readout="rate"` returns the mean over time, [B, ...]; "last" the last step; and
+    "leaky" what a leaky integrator that never fires holds at the end, with a time constant of `tau` steps.
     """
 
+    tau: float | None = None  # also for networks that were pickled without one
+
     def __init__(
-        self, *body: Any, chunk: int = 32, repeat: int | None = None, readout: str | None = None
+        self,
+        *body: Any,
+        chunk: int = 32,
+        repeat: int | None = None,
+        readout: str | None = None,
+        tau: float | None = None,
     ) -> None:
         nn.Sequential.__init__(self, *body)
         self.chunk = check_count("Chunked(chunk)", chunk)
         self.steps = None if repeat is None else check_count("Chunked(repeat)", repeat)
         if readout is not None:
-            check_choice("Chunked(readout)", readout, ["rate"])
-        self.readout = readout
+            check_choice("Chunked(readout)", readout, READOUTS)
+        given = Field.of(tau, "Chunked", "tau")
+        if (tau is None) == (readout == "leaky"):
+            raise given.wrong("a time constant in steps, and only with readout='leaky'")
+        self.readout, self.tau = readout, None if tau is None else given.quantity("1", positive=True)
         self._check_body()
 
     def __getitem__(self, index: Any) -> Any:
@@ -60,28 +76,68 @@ class Chunked(TimeSource, nn.Sequential):
 
     def forward(self, x: Tensor) -> Any:
         if self.single_step():
-            return nn.Sequential.forward(self, x)
+            output = nn.Sequential.forward(self, x)
+            if self.tau is None:
+                return output
+            return self._charged(self.stream().slot(self), self._faded(output.unsqueeze(0)), 1, x)
         self._check_body()
         if self.steps is None:
             check_time_axis("Chunked", x)
         steps = x.shape[0] if self.steps is None else self.begin_time()
 
+        summed, retention = (
+            (self._faded, self._retention()) if self.readout != "rate" else (summed_over_time, 1)
+        )
+
         def call(inputs: Sequence[Tensor], count: int) -> Any:
             x = inputs[0] if self.steps is None or self._encodes() else repeated(inputs[0], count)
             output = nn.Sequential.forward(self, x)
-            return tree_map_only(Tensor, summed_over_time, output) if self.readout else output
+            return tree_map_only(Tensor, summed, output) if self.readout else output
 
         run = ChunkedRun(
-            self, call, steps, self.chunk, held=self.steps is not None, summed=bool(self.readout)
+            self,
+            call,
+            steps,
+            self.chunk,
+            held=self.steps is not None,
+            summed=bool(self.readout),
+            retention=retention,
         )
         stream = self.stream()
-        output = run([x], stream.slot(self).inner if stream else {})
+        slot = stream.slot(self) if stream else Slot()
+        output = run([x], slot.inner)
+        if self.tau is not None:
+            return self._charged(slot, output, steps, x)
+        count = steps if self.readout == "rate" else 1
         return (
-            tree_map_only(Tensor, lambda total: mean_of(total, steps, x), output) if self.readout else output
+            tree_map_only(Tensor, lambda total: mean_of(total, count, x), output) if self.readout else output
         )
 
+    def _retention(self) -> float:
+        """The share of its value that the read-out keeps over one step."""
+        return math.exp(-1 / self.tau) if self.tau else 0.0
+
+    def _faded(self, x: Tensor) -> Tensor:
+        """Return what the steps [t, B, ...] leave in an integrator that starts empty."""
+        dtype, kept = torch.promote_types(x.dtype, torch.float32), self._retention()
+        if not kept:
+            return x[-1].to(dtype)
+        ages = torch.arange(len(x) - 1, -1, -1, dtype=torch.float64)
+        shares = ((1 - kept) * kept**ages).to(x.device, dtype)
+        return (x * shares.view(-1, *[1] * (x.ndim - 1))).sum(0)
+
+    def _charged(self, slot: Slot, added: Any, steps: int, x: Tensor) -> Tensor:
+        """Add what is left from earlier passes under `carry`."""
+        if not isinstance(added, Tensor):
+            raise DevsimError("Chunked: readout='leaky' needs a body that returns one tensor.")
+        slot.check_fits(added[None])
+        slot.state = added[None] + (0 if slot.state is None else slot.state * self._retention() ** steps)
+        return mean_of(slot.state[0], 1, x)
+
     def extra_repr(self) -> str:
-        return f"chunk={self.chunk}, repeat={self.steps}, readout={self.readout!r}"
+        return f"chunk={self.chunk}, repeat={self.steps}, readout={self.readout!r}" + (
+            f", tau={self.tau:g}" if self.tau else ""
+        )
 
 
 def mean_of(total: Tensor, steps: int, x: Tensor) -> Tensor:

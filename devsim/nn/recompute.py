@@ -35,11 +35,21 @@ class ChunkedRun:
     """One forward pass of `call`, which uses the modules of `body`, and later its backward pass.
 
     With `held`, every chunk gets the whole inputs, and otherwise its slice of their first axis. With
-    `summed` the chunks' outputs are added, and otherwise joined along their first axis.
+    `summed` the chunks' outputs are added, and otherwise joined along their first axis. A sum is
+    multiplied by `retention` for each later step.
     """
 
-    def __init__(self, body: nn.Module, call: Call, steps: int, chunk: int, held: bool, summed: bool) -> None:
-        self.caller = _Caller(body, call)
+    def __init__(
+        self,
+        body: nn.Module,
+        call: Call,
+        steps: int,
+        chunk: int,
+        held: bool,
+        summed: bool,
+        retention: float = 1.0,
+    ) -> None:
+        self.caller, self.retention = _Caller(body, call), retention
         self.steps, self.held, self.summed = steps, held, summed
         self.spans = [(begin, min(begin + chunk, steps)) for begin in range(0, steps, chunk)]
 
@@ -113,7 +123,10 @@ class ChunkedRun:
             if self.summed and not begin:
                 outputs.append(piece.clone())
             elif self.summed:
-                outputs[position] = outputs[position] + piece if piece.is_floating_point() else piece
+                kept = self.retention ** (end - begin)
+                outputs[position] = (
+                    piece.add(outputs[position], alpha=kept) if piece.is_floating_point() else piece
+                )
             elif piece.shape[:1] != (end - begin,):
                 raise DevsimError(
                     f"Chunked: got {list(piece.shape)} for {end - begin} steps. Keep time as axis 0."
@@ -144,7 +157,8 @@ class ChunkedRun:
             with self.rerun.again(index, weights):
                 result = self._run(slots, self._piece(sources, 0, end - begin), end - begin)
             pieces = [leaf for leaf in tree_leaves(result) if isinstance(leaf, Tensor)]
-            shares = [g if g is None or self.summed else g[begin:end] for g in g_outputs]
+            kept = self.retention ** (self.steps - end)
+            shares = [g if g is None else g * kept if self.summed else g[begin:end] for g in g_outputs]
             seeds = [
                 *zip(pieces, shares, strict=True),
                 *((slots[key].state, g) for key, g in g_states.items()),

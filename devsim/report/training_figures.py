@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 from devsim.physics.profile import Profile
-from devsim.report.style import COLOURS, GREY, label_axis, panels
+from devsim.report.style import COLOURS, GREY, label_axis, logarithmic, panels
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from devsim.runs.folder import RunFolder
 
 METHOD_TITLES = {
     "none": "No protection",
@@ -94,6 +96,54 @@ def learning_curves(training: pd.DataFrame) -> Figure:
     return figure
 
 
+def inside_figures(folder: RunFolder, inspected: dict[str, Any], profile: Profile) -> dict[str, Figure]:
+    """Return the figures of what the trained network's neurons do, and of what they have learned."""
+    dt = profile.dt or 1
+    figures = {"membrane_trace": membrane_trace(folder.read_table("trace.csv"), profile)}
+    if inspected["layers"]:
+        spikes = folder.read_table("raster.csv")
+        figures["raster"] = raster(spikes, inspected["layers"], inspected["traced"]["steps"], dt)
+    if inspected.get("outputs"):
+        figures["outputs"] = analogue_outputs(folder.read_table("outputs.csv"), inspected["outputs"], dt)
+    if inspected.get("time_constants"):
+        figures["time_constants"] = time_constants(folder.read_table("time_constants.csv"))
+    return figures
+
+
+def time_constants(table: pd.DataFrame) -> Figure:
+    groups = list(table.groupby(["layer", "state"], sort=False))
+    figure, axes = _panel_for_each(len(groups), 2.8)
+    for ax, ((layer, state), rows) in zip(axes, groups, strict=True):
+        values = table[table.state == state][["device", "start", "learned"]]
+        low, high = values.min().min() / 1.1, values.max().max() * 1.1
+        bins = np.geomspace(low, high, 31)
+        ax.hist(rows.learned, bins, label="learned")
+        if rows.start.nunique() > 1:
+            ax.hist(rows.start.dropna(), bins, histtype="step", color=GREY, label="before training")
+        ax.axvline(rows.device.iloc[0], color=COLOURS[1], label="the device's own")
+        logarithmic(ax, "x", high / low)
+        if high < 5 * low:  # too narrow for round logarithmic ticks
+            ax.xaxis.set_major_locator(MaxNLocator(4))
+        ax.set(title=layer_title(layer), ylabel="neurons", xlim=(low, high))
+        label_axis(ax.xaxis, f"time constant of {state}", "s")
+        _whole_ticks(ax.yaxis)
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper right", ncols=3)
+    return figure
+
+
+def analogue_outputs(table: pd.DataFrame, outputs: dict[str, str], dt: float) -> Figure:
+    figure, axes = _panel_for_each(len(outputs), 3.0)
+    for ax, (layer, name) in zip(axes, outputs.items(), strict=True):
+        values = table[table.layer == layer].pivot(index="neuron", columns="step", values="value")
+        extent = (0, values.shape[1] * dt, -0.5, len(values) - 0.5)
+        image = ax.imshow(values, aspect="auto", origin="lower", extent=extent, interpolation="nearest")
+        figure.colorbar(image, ax=ax, label=f"{name}, in SI units", format=EngFormatter())
+        ax.set(title=layer_title(layer), ylabel="device")
+        ax.xaxis.set_major_locator(MaxNLocator(4))
+        label_axis(ax.xaxis, "time", "s")
+    return figure
+
+
 def membrane_trace(trace: pd.DataFrame, profile: Profile) -> Figure:
     model = profile.model
     figure, axes = panels(1, 1 + len(model.states), height=1.5 + 1.5 * len(model.states), sharex=True)
@@ -103,8 +153,9 @@ def membrane_trace(trace: pd.DataFrame, profile: Profile) -> Figure:
         ax.plot(
             trace.time, trace[f"state.{name}"], marker="o", markersize=3.5, label="at the end of each step"
         )
-        fired = trace.time[trace.spike > 0]
-        ax.vlines(fired, 0, 1, transform=ax.get_xaxis_transform(), color=COLOURS[1], lw=1, label="spike")
+        if "spike" in trace:
+            fired = trace.time[trace.spike > 0]
+            ax.vlines(fired, 0, 1, transform=ax.get_xaxis_transform(), color=COLOURS[1], lw=1, label="spike")
         label_axis(ax.yaxis, name, state.unit)
     figure.legend(*axes[1].get_legend_handles_labels(), loc="outside upper right", ncols=2)
     label_axis(axes[-1].xaxis, "time", "s")
@@ -142,6 +193,9 @@ def cost_per_step(monitor: pd.DataFrame) -> Figure:
     memory.set(title="Memory kept for the backward pass", xlabel="time step", ylim=(0, None))
     label_axis(memory.yaxis, "up to this step", "B")
     _whole_ticks(rate.xaxis, memory.xaxis)
+    if monitor.spike_rate.isna().all():
+        rate.text(0.5, 0.5, "the layers pass on no spikes", ha="center", color=GREY, transform=rate.transAxes)
+        rate.set(xticks=[], yticks=[])
     figure.legend(loc="outside right center")
     return figure
 

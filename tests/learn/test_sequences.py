@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import math
 
 import pytest
 import torch
@@ -101,3 +102,22 @@ def test_sequences_are_not_held_as_static_inputs_without_a_word():
     ]
     with pytest.warns(devsim.DevsimWarning, match="holds each as one static input"):
         devsim.Trainer(nn.Sequential(nn.Flatten(), *layers)).fit(sequences())
+
+
+@pytest.mark.parametrize(("chunk", "tau"), list(itertools.product([2, 3, STEPS], [None, 0.5, 4.0])))
+def test_a_leaky_readout_is_its_recurrence_whatever_the_chunks_and_passes(chunk, tau):
+    _, linear, neurons, _, _ = network()
+    x, kept = sequences().train.x.transpose(0, 1), math.exp(-1 / tau) if tau else 0
+    wanted = 0
+    for spikes in neurons(linear(x)):
+        wanted = kept * wanted + (1 - kept) * spikes
+    layer = devsim.Chunked(linear, neurons, chunk=chunk, readout="leaky" if tau else "last", tau=tau)
+    with devsim.carry(layer):
+        in_pieces = [layer(piece) for piece in x.split(4)][-1]
+    with devsim.carry(layer, single_step=True):
+        in_steps = [layer(x_t) for x_t in x][-1]
+    [gradient] = torch.autograd.grad(wanted.square().sum(), linear.weight)
+    assert gradient.any()
+    for found in (layer(x), in_pieces, in_steps):
+        torch.testing.assert_close(found, wanted)
+        torch.testing.assert_close(torch.autograd.grad(found.square().sum(), linear.weight)[0], gradient)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -13,16 +12,19 @@ from torch import Tensor, nn
 
 from devsim.data.tasks import Task
 from devsim.experiment.training.network import first_steps
+from devsim.experiment.training.time_constants import learned_time_constants, summary
 from devsim.learn.monitor import Monitor
 from devsim.learn.trainer import Trainer
 from devsim.nn.chunked import Chunked
 from devsim.nn.context import using
 from devsim.nn.modes import evaluating
 from devsim.nn.neurons import Neurons
+from devsim.nn.recurrent import Recurrent
 from devsim.nn.time import steps_of
 from devsim.runs.folder import RunFolder
 
 _TRACED_STEPS = 200
+_SHOWN_OUTPUTS = 64
 
 
 class _Inputs:
@@ -30,14 +32,19 @@ class _Inputs:
 
     def __init__(self) -> None:
         self.calls: dict[Neurons, list[tuple[Tensor, Tensor]]] = {}
+        self.reused: set[Neurons] = set()
 
     def observe(self, layer: Neurons, x: Tensor, elapsed: int, scan: Callable[[], Any]) -> Any:
         result = scan()
-        self.calls.setdefault(layer, []).append((x, result[0].flatten(1).cpu()))
+        if not elapsed and layer in self.calls:
+            self.reused.add(layer)
+        if layer in self.reused:  # only a layer's first use is shown
+            return result
+        self.calls.setdefault(layer, []).append((x, result[0].flatten(1).float().cpu()))
         return result
 
     def joined(self) -> dict[Neurons, list[Tensor]]:
-        """Return each layer's input [T, 1, ...] and spikes [T, neurons]."""
+        """Return each layer's input [T, 1, ...] and output [T, neurons]."""
         return {
             layer: [torch.cat(parts) for parts in zip(*calls, strict=True)]
             for layer, calls in self.calls.items()
@@ -45,19 +52,24 @@ class _Inputs:
 
 
 def weight_sizes(net: nn.Module) -> dict[str, float]:
-    """Return the root mean square of the weights in front of each layer of neurons."""
-    weights = {
-        name.removesuffix(".weight"): w for name, w in net.named_parameters() if name.endswith(".weight")
-    }
-    return {
-        name: w.square().mean().sqrt().item()
-        for name, w in weights.items()
-        if re.search(r"(linear|conv)\d", name)
-    }
+    """Return the root mean square of the weights in front of each layer of neurons, going by the modules' order."""
+    sizes: dict[str, float] = {}
+    latest: dict[str, float] = {}
+    feedback = {module.feedback for module in net.modules() if isinstance(module, Recurrent)}
+    for name, module in net.named_modules():
+        weight = getattr(module, "weight", None)
+        if isinstance(module, Neurons):
+            sizes |= latest
+        elif isinstance(weight, Tensor) and weight.ndim > 1 and module not in feedback:
+            latest = {name: weight.square().mean().sqrt().item()}
+    return sizes
 
 
 def inspect_network(trainer: Trainer, task: Task, folder: RunFolder) -> dict[str, Any]:
-    """Write monitor.csv, raster.csv and trace.csv, and return what the report needs beside them."""
+    """Write monitor.csv, raster.csv and trace.csv, and return what the report needs beside them.
+
+    Analogue layers add outputs.csv, and learned time constants time_constants.csv.
+    """
     torch.manual_seed(0)
     x, _ = next(task.test.batches(trainer.batch_size))
     with Monitor(trainer.net) as monitor:
@@ -70,16 +82,27 @@ def inspect_network(trainer: Trainer, task: Task, folder: RunFolder) -> dict[str
         first_steps(net, x[:1].to(weight), steps, *heads)
     seen = inputs.joined()
     names = {layer: name for name, layer in trainer.net.named_modules()}
-    raster = [
-        (names[layer], *place) for layer, (_, spikes) in seen.items() for place in spikes.nonzero().tolist()
-    ]
+    spiking = {names[layer]: output for layer, (_, output) in seen.items() if not layer.output}
+    raster = [(name, *place) for name, spikes in spiking.items() for place in spikes.nonzero().tolist()]
     folder.write_table("raster.csv", pd.DataFrame(raster, columns=["layer", "step", "neuron"]))
+    if analogue := {names[layer]: layer.output for layer in seen if layer.output}:
+        outputs = [_outputs(names[layer], output) for layer, (_, output) in seen.items() if layer.output]
+        folder.write_table("outputs.csv", pd.concat(outputs))
+    if len(constants := learned_time_constants(net)):
+        folder.write_table("time_constants.csv", constants)
 
-    layer, (drive, spikes) = list(seen.items())[-1]
-    neuron = int((spikes.mean(0) - 0.2).abs().argmin())  # one that shows both charging and firing
+    layer, (drive, output) = list(seen.items())[-1]
+    # One that moves much, or one that shows both charging and firing.
+    neuron = int(
+        output.double().var(0, correction=0).argmax()
+        if layer.output
+        else (output.mean(0) - 0.2).abs().argmin()
+    )
     folder.write_table("trace.csv", _trace(layer, drive, neuron))
     return {
-        "layers": {names[each]: fired.shape[1] for each, (_, fired) in seen.items()},
+        "layers": {name: spikes.shape[1] for name, spikes in spiking.items()},
+        "outputs": analogue,
+        "time_constants": summary(constants),
         "traced": {"layer": names[layer], "neuron": neuron, "steps": len(drive)},
         "batch": len(x),
         "chunk": next((module.chunk for module in net.modules() if isinstance(module, Chunked)), None),
@@ -89,13 +112,20 @@ def inspect_network(trainer: Trainer, task: Task, folder: RunFolder) -> dict[str
     }
 
 
+def _outputs(name: str, values: Tensor) -> pd.DataFrame:
+    """Return the first neurons' values [T, neurons], as rows."""
+    shown = values[:, :_SHOWN_OUTPUTS].numpy()
+    step, neuron = np.indices(shown.shape).reshape(2, -1)
+    return pd.DataFrame({"layer": name, "step": step, "neuron": neuron, "value": shown.ravel()})
+
+
 @torch.no_grad()
 def _trace(layer: Neurons, x: Tensor, neuron: int) -> pd.DataFrame:
-    """Return one neuron's drive during each step, and its spike and states at the step's end, in SI."""
+    """Return one neuron's drive during each step, and its spike or output and its states at the step's end, in SI."""
     circuit, rows, state = layer.circuit, [], None
     for x_t in x:
-        spikes, state = layer.step(x_t, state)
-        values = {"drive": circuit.drive(x_t), "spike": spikes}
+        output, state = layer.step(x_t, state)
+        values = {"drive": circuit.drive(x_t), "output" if layer.output else "spike": output}
         values |= {f"state.{name}": state[name] for name in layer.profile.model.states}
         rows.append({name: value.flatten()[neuron].item() for name, value in values.items()})
     table = pd.DataFrame(rows)

@@ -1,11 +1,14 @@
-"""Build an experiment's network: layers of device neurons, read out linearly from their spike rates."""
+"""Build an experiment's network: layers of device neurons, and a linear read-out."""
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
+import re
 from collections import OrderedDict
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import torch
@@ -26,6 +29,7 @@ from devsim.nn.multi_head import MultiHead
 from devsim.nn.neurons import Neurons
 from devsim.nn.recurrent import Recurrent
 from devsim.nn.spike_layers import SpikeConv2d, SpikeLinear
+from devsim.nn.standardize import Standardize
 from devsim.nn.synapses import SynapseConv2d, SynapseLinear
 from devsim.nn.time import PerStep, TimeFirst, takes_sequences
 
@@ -41,8 +45,7 @@ def build_network(
     settings, place, sequential = experiment.network, experiment.document.get, tasks[0].sequential
     if warning := flattening_warning(experiment, tasks):
         warn_once(warning)
-    x, _ = next(tasks[0].train.batches(_INITIAL_SAMPLES))
-    shape = tuple(x.shape[2 if sequential else 1 :])
+    shape = tuple(tasks[0].train.x.shape[2 if sequential else 1 :])
     if settings.channels and len(shape) != 3:
         raise place("network").error(
             f"{'steps' if sequential else 'samples'} have shape {list(shape)}. A convolution needs [C, H, W]."
@@ -63,21 +66,58 @@ def build_network(
         # A held input needs its first layer only once.
         name, first = layers.popitem(last=False)
         body.add_module(name, first[0] if isinstance(first, PerStep) else first)
+    repeat, dt = None if sequential else settings.steps, experiment.hardware.neurons.dt or 1
+    tau = settings.readout_tau and settings.readout_tau / dt
     body.add_module(
-        "time", Chunked(layers, chunk=chunk, repeat=None if sequential else settings.steps, readout="rate")
+        "time", Chunked(layers, chunk=chunk, repeat=repeat, readout=settings.readout or "rate", tau=tau)
     )
+    for weights in _feeders(body) if settings.kind == "reservoir" else ():
+        weights.requires_grad_(False)
     net: nn.Module = body
     if tasks[0].head is None:
         body.add_module("readout", parts.linear(settings.hidden[-1], tasks[0].classes))
     else:
         net = MultiHead(body, [parts.linear(settings.hidden[-1], task.classes) for task in tasks])
-    net.to(device)
-    with place("network").blame():
-        # A sequence may be silent at first, so all of it counts, on fewer samples if it is long.
-        steps = settings.steps if sequential else min(settings.steps, _INITIAL_STEPS)
-        x = x[: max(_INITIAL_SAMPLES * _INITIAL_STEPS // steps, 4)]
-        initialize(net, x.to(device), settings.initial_rate, lambda x: first_steps(net, x, steps))
+    initialize_network(experiment, net.to(device), tasks)
     return net
+
+
+def initialize_network(experiment: Experiment, net: nn.Module, tasks: Sequence[Task]) -> None:
+    """Scale the weights of a network from `build_network`, on the first samples."""
+    settings = experiment.network
+    # A sequence may be silent at first, so all of it counts, on fewer samples if it is long.
+    steps = tasks[0].steps or min(settings.steps, _INITIAL_STEPS)
+    x, _ = next(
+        tasks[0].train.batches(min(max(_INITIAL_SAMPLES * _INITIAL_STEPS // steps, 4), _INITIAL_SAMPLES))
+    )
+    x, run = x.to(next(net.parameters()).device), functools.partial(first_steps, net, steps=steps)
+    if settings.output is None:
+        with experiment.document.get("network").blame():
+            initialize(net, x, settings.initial_rate, run)
+        return
+    # There is no rate to aim at, so every layer gets inputs and gives outputs of about 1.
+    with ExitStack() as hooks, torch.no_grad():
+        for weights in _feeders(net):
+            hooks.enter_context(weights.register_forward_hook(_scale_to_one))
+        for module in net.modules():
+            if isinstance(module, Standardize):
+                hooks.enter_context(module.register_forward_pre_hook(lambda layer, x: layer.calibrate(*x)))
+        run(x)
+
+
+def _feeders(net: nn.Module) -> list[nn.Module]:
+    """Return the weights in front of each layer of neurons."""
+    named = net.named_modules()
+    return [
+        m for name, m in named if isinstance(m, nn.Linear | nn.Conv2d) and re.search(r"(linear|conv)\d", name)
+    ]
+
+
+def _scale_to_one(layer: Any, _: Any, output: Tensor) -> Tensor:
+    size = output.square().mean().sqrt().item() or 1
+    for tensor in (layer.weight, layer.bias):
+        tensor.div_(size)
+    return output / size
 
 
 def first_steps(net: nn.Module, x: Tensor, steps: int, *arguments: Any) -> Any:
@@ -120,7 +160,9 @@ class _Parts:
 
     def neurons(self, shape: tuple[int, ...]) -> nn.Module:
         settings, profile = self.settings, self.hardware.neurons
-        options: dict[str, Any] = {key: getattr(settings, key) for key in ("reset_grad", "learn", "backend")}
+        options: dict[str, Any] = {
+            key: getattr(settings, key) for key in ("reset_grad", "learn", "backend", "output")
+        }
         options |= {"surrogate": surrogate.from_dict(settings.surrogate), "seed": next(self.seeds)}
         if settings.kind != "recurrent":
             # A channel shares what is learned, but spread is from device to device.
@@ -150,6 +192,8 @@ def _layers(experiment: Experiment, parts: _Parts, shape: tuple[int, ...]) -> Or
                 layers["flatten"] = PerStep(nn.Flatten())
             layers[f"linear{number}"] = parts.linear(math.prod(before), after[0])
         layers[f"neurons{number}"] = parts.neurons(after)
+        if settings.output:
+            layers[f"amplifier{number}"] = Standardize((after[0], *[1] * len(after[1:])))
     return layers
 
 
