@@ -24,6 +24,7 @@ METHOD_TITLES = {
     "si": "Synaptic intelligence",
     "replay": "Replay",
     "joint": "Joint training",
+    "metaplasticity": "Metaplasticity",
 }
 
 
