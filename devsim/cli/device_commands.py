@@ -75,6 +75,9 @@ def export(
     duration: Annotated[str | None, typer.Option(help="Of the test bench.")] = None,
     changes: Changes = None,
     head: Annotated[int | None, typer.Option(help="Which of a network's output heads, from 0.")] = None,
+    dt: Annotated[
+        str | None, typer.Option(help="The time step of the simulator that will run the NIR graph.")
+    ] = None,
     out: Annotated[
         Path | None, typer.Option(help="A new file. By default a netlist or module is printed.")
     ] = None,
@@ -87,17 +90,18 @@ def export(
     from devsim.files import write_text
     from devsim.physics.profile import read_profile
 
-    taken = {"spice": ("--set", "--drive", "--duration"), "verilog-a": ("--set",), "nir": ("--head",)}
+    taken = {"spice": ("--set", "--drive", "--duration"), "verilog-a": ("--set",), "nir": ("--head", "--dt")}
     check_choice("--to", to, list(taken))
     check_new(out)
-    given = {"--drive": drive, "--duration": duration, "--set": changes or None, "--head": head}
+    given = {"--drive": drive, "--duration": duration, "--set": changes or None, "--head": head, "--dt": dt}
     for flag in (flag for flag, value in given.items() if value is not None and flag not in taken[to]):
         raise DevsimError(f"{flag}: it means nothing to {to}. Leave it out.")
     if to == "nir":
         from devsim.export.nir_graph import write_nir
 
         check_new(out := out or Path(Path(source).name).with_suffix(".nir"))
-        lost = write_nir(Path(source), out, head)
+        step = None if dt is None else Field(dt, "--dt").quantity("s", positive=True)
+        lost = write_nir(Path(source), out, head, step)
         return print_json({"path": str(out), "lost": lost}) if json else print(f"NIR: {out}")
     changed = Field.of(assignments("--set", changes), "--set")
     profile = read_profile(Field(source, "export", "profile")).changed(changed)

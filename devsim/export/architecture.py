@@ -15,7 +15,7 @@ from devsim.nn.neurons import Neurons
 from devsim.nn.recurrent import Recurrent
 from devsim.nn.spike_layers import SpikeConv2d, SpikeLinear
 from devsim.nn.synapses import SynapseConv2d, SynapseLinear, Synapses
-from devsim.nn.time import PerStep, Rate, Repeat
+from devsim.nn.time import PerStep, Rate, Repeat, TimeFirst
 from devsim.physics.profile import Profile
 
 _LINEAR = "in_features out_features bias"
@@ -30,7 +30,7 @@ _ARGUMENTS: dict[Any, str] = {
     nn.AvgPool2d: "kernel_size stride padding ceil_mode count_include_pad divisor_override",
     nn.Sequential: "", nn.ModuleList: "", PerStep: "", Chunked: "chunk readout", MultiHead: "", Recurrent: "",
     Rate: "", Repeat: "steps", encode.Direct: "steps", encode.Poisson: "steps", encode.Latency: "steps",
-    Neurons: "shape",
+    TimeFirst: "", Neurons: "shape",
 }  # fmt: skip
 _BY_NAME = {kind.__name__: kind for kind in _ARGUMENTS}
 _CONTAINERS = (nn.Sequential, nn.ModuleList, MultiHead, Recurrent)
@@ -70,6 +70,8 @@ def _describe(module: Any) -> dict[str, Any]:
             "reset_grad": circuit.reset_grad,
             "surrogate": circuit.surrogate.to_dict(),
         }
+        if module.output:
+            arguments["output"] = module.output
         if module.shape is None and circuit.shape:
             arguments["parameters"] = {
                 n: v.tolist()
@@ -103,7 +105,7 @@ def build(architecture: dict[str, Any], profiles: dict[str, Profile], name: str 
         arguments["surrogate"] = surrogate.from_dict(arguments["surrogate"])
     if kind is Recurrent:
         neurons: Any = children["neurons"]
-        module: Any = Recurrent(neurons.profile, neurons.shape[0])
+        module: Any = Recurrent(neurons.profile, neurons.shape[0], output=neurons.output)
         module.feedback, module.neurons = children["feedback"], neurons
         return module
     if kind is MultiHead:

@@ -16,6 +16,7 @@ from devsim.config.field import Field
 from devsim.errors import DevsimError
 from devsim.export.architecture import build, describe, profile_of
 from devsim.files import check_new, replacing
+from devsim.nn.neurons import Neurons
 from devsim.physics.profile import load_profile
 
 FORMAT = 1
@@ -45,9 +46,16 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     return tensors, about
 
 
+def _reading(module: nn.Module) -> dict[str, str]:
+    """It is stored among the profile's keys, where a devsim that would take the layer for a spiking one refuses it."""
+    return {"output": module.output} if isinstance(module, Neurons) and module.output else {}
+
+
 def write_network(net: nn.Module, path: Path, **more: Any) -> None:
     profiles = {
-        name: found.to_dict() for name, module in net.named_modules() if (found := profile_of(module))
+        name: found.to_dict() | _reading(module)
+        for name, module in net.named_modules()
+        if (found := profile_of(module))
     }
     write_tensors(path, net.state_dict(), {"profiles": profiles, "network": describe(net), **more})
 
@@ -67,6 +75,7 @@ def load_network(path: str | os.PathLike[str], net: nn.Module | None = None) -> 
     tensors, about = read_tensors(Path(path))
     with Field(None, str(path)).blame():
         try:
+            outputs = {name: stored.pop("output", None) for name, stored in about["profiles"].items()}
             profiles = {name: load_profile(stored) for name, stored in about["profiles"].items()}
             if net is None:
                 if about["network"] is None:
@@ -78,7 +87,7 @@ def load_network(path: str | os.PathLike[str], net: nn.Module | None = None) -> 
                 net.to(
                     next((t.dtype for name, t in tensors.items() if name.endswith("weight")), torch.float32)
                 )
-            _check_fits(net, profiles, tensors)
+            _check_fits(net, profiles, outputs, tensors)
             net.load_state_dict(tensors)
         except (KeyError, TypeError, AttributeError, RuntimeError) as error:
             raise DevsimError(
@@ -87,10 +96,16 @@ def load_network(path: str | os.PathLike[str], net: nn.Module | None = None) -> 
     return net
 
 
-def _check_fits(net: nn.Module, profiles: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+def _check_fits(
+    net: nn.Module, profiles: dict[str, Any], outputs: dict[str, Any], tensors: dict[str, Tensor]
+) -> None:
     """Refuse before anything in `net` is overwritten."""
     for name, module in net.named_modules():
         if (own := profile_of(module)) and name in profiles:
+            if _reading(module).get("output") != outputs[name]:
+                raise DevsimError(
+                    f"layer {name!r} was saved with output={outputs[name]!r}. Build it with that, or leave net= out."
+                )
             ours, stored = (
                 dict(p.to_dict(), **p.to_dict()["parameters"], parameters=None) for p in (own, profiles[name])
             )
@@ -102,8 +117,8 @@ def _check_fits(net: nn.Module, profiles: dict[str, Any], tensors: dict[str, Ten
                 raise DevsimError(
                     f"layer {name!r} was saved with another {keys[0]}. Build it with that profile, or leave net= out."
                 )
-    for name, weight in net.named_parameters():
-        if name not in tensors or tensors[name].shape != weight.shape:
+    for name, weight in net.state_dict(keep_vars=True).items():
+        if isinstance(weight, nn.Parameter) and (name not in tensors or tensors[name].shape != weight.shape):
             raise DevsimError(
                 f"it holds no {name} of shape {list(weight.shape)}. Build the network as it was saved."
             )

@@ -11,31 +11,41 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from devsim.analysis.relaxation import OFF, ON, oscillator_of
-from devsim.compiler.adjoint import derivative
-from devsim.config.units import format_quantity
+from devsim.config.field import Field
 from devsim.errors import DevsimError, warn_once
 from devsim.export.checkpoint import load_network, read_tensors
+from devsim.export.nir_neurons import Lost, Shape, neuron_node
 from devsim.files import replacing
+from devsim.nn.convert import Converted
 from devsim.nn.encode import SpikeEncoder
 from devsim.nn.multi_head import MultiHead
 from devsim.nn.neurons import Neurons
 from devsim.nn.recurrent import Recurrent
 from devsim.nn.synapses import Synapses
-from devsim.nn.time import Rate, TimeSource
-from devsim.physics.expression import evaluate, symbols_in
+from devsim.nn.time import Rate, TimeFirst, TimeSource, takes_sequences
+
+_LAYERS = "Use sequences of Linear, Conv2d, AvgPool2d, Flatten, Neurons and Recurrent."
+_MEAN = "the mean over time, so average its output"
 
 
-def to_nir(net: nn.Module, input_shape: Sequence[int] | None = None, head: int | None = None) -> Any:
-    """Return a `nir.NIRGraph`, with time in seconds and voltages in volts. `.metadata["lost"]` says what it lacks.
+def to_nir(
+    net: nn.Module,
+    input_shape: Sequence[int] | None = None,
+    head: int | None = None,
+    dt: float | str | None = None,
+) -> Any:
+    """Return a `nir.NIRGraph`. Its `.metadata["lost"]` says what it lacks.
 
-    `input_shape` is that of one sample; it is needed if the network starts with a convolution.
+    `input_shape` is that of one sample at one step; it is needed if the network starts with a convolution.
+    The graph has the device's own seconds and volts. With `dt`, such as "0.1 ms", it is rescaled for a peer
+    that takes forward Euler steps of that length, so that each of them equals one step here.
     """
     try:
         import nir
     except ImportError:
         raise DevsimError("NIR is not installed. Install devsim's 'nir' extra.") from None
-    lost: dict[str, None] = {}
+    step = None if dt is None else Field.of(dt, "to_nir", "dt").quantity("s", positive=True)
+    lost: Lost = {}
     layers = list(_in_order(net, head, lost))
     if input_shape is None:
         first = next((layer for layer in layers if not isinstance(layer, nn.Flatten)), None)
@@ -47,35 +57,45 @@ def to_nir(net: nn.Module, input_shape: Sequence[int] | None = None, head: int |
     shape = tuple(input_shape)
     nodes, edges, last = {"input": nir.Input(np.array(shape))}, list[tuple[str, str]](), "input"
     for layer in layers:
-        if isinstance(layer, nn.Flatten) and len(shape) == 1:
-            continue
-        node, shape = _node(nir, layer.neurons if isinstance(layer, Recurrent) else layer, shape, lost)
-        name = f"{type(node).__name__.lower()}{len(nodes)}"
-        nodes[name], edges, last = node, [*edges, (last, name)], name
-        if isinstance(layer, Recurrent):
-            nodes[f"{name}_feedback"] = nir.Linear(_weight(layer.feedback, lost))
-            edges += [(name, f"{name}_feedback"), (f"{name}_feedback", name)]
+        feedback = [nir.Linear(_weight(layer.feedback, lost))] if isinstance(layer, Recurrent) else []
+        if isinstance(layer, Neurons | Recurrent):
+            feeders = [nodes[last], *feedback] if isinstance(nodes[last], nir.Affine | nir.Conv2d) else []
+            neurons = layer.neurons if isinstance(layer, Recurrent) else layer
+            added = [neuron_node(nir, neurons, shape, feeders, step, lost)]
+        else:
+            added, shape = _stateless_nodes(nir, layer, shape, lost)
+        for node in added:
+            name = f"{type(node).__name__.lower()}{len(nodes)}"
+            nodes[name], edges, last = node, [*edges, (last, name)], name
+        for node in feedback:
+            nodes[f"{last}_feedback"] = node
+            edges += [(last, f"{last}_feedback"), (f"{last}_feedback", last)]
             lost["the delay of one step in the feedback"] = None
     nodes["output"] = nir.Output(np.array(shape))
-    warn_once(f"NIR does not hold {'; '.join(lost)}.")
-    return nir.NIRGraph(nodes, [*edges, (last, "output")], metadata={"lost": "; ".join(lost)})
+    if lost:
+        warn_once(f"NIR does not hold {'; '.join(lost)}.")
+    metadata = {"lost": "; ".join(lost)} | ({"dt": step} if step else {})
+    return nir.NIRGraph(nodes, [*edges, (last, "output")], metadata=metadata)
 
 
-def write_nir(checkpoint: Path, out: Path, head: int | None) -> str:
+def write_nir(checkpoint: Path, out: Path, head: int | None, dt: float | None = None) -> str:
     """Export a stored network, and return what is lost."""
-    graph = to_nir(load_network(checkpoint), read_tensors(checkpoint)[1].get("input_shape"), head)
+    net, shape = load_network(checkpoint), read_tensors(checkpoint)[1].get("input_shape")
+    graph = to_nir(net, shape[1:] if shape and takes_sequences(net) else shape, head, dt)
     with replacing(out) as scratch:
         importlib.import_module("nir").write(scratch, graph)
     return graph.metadata["lost"]
 
 
-def _in_order(module: nn.Module, head: int | None, lost: dict[str, None]) -> Iterator[nn.Module]:
+def _in_order(module: nn.Module, head: int | None, lost: Lost) -> Iterator[nn.Module]:
+    if not module.forward.__module__.startswith(("torch.nn.", "devsim.")) or isinstance(module, Converted):
+        raise DevsimError(f"to_nir: got a {type(module).__name__}, which has a forward of its own. {_LAYERS}")
+    if isinstance(module, Neurons | Recurrent) and _MEAN in lost:
+        raise DevsimError("to_nir: got neurons after a mean over time. Export the two parts one by one.")
     if isinstance(module, SpikeEncoder):
         lost[f"the {type(module).__name__} encoder, so feed it spikes"] = None
     elif isinstance(module, TimeSource) and module.steps:
         lost[f"that the input is held for {module.steps} steps"] = None
-    if isinstance(module, Rate) or getattr(module, "readout", None) == "rate":
-        lost["the mean over time, so average its output"] = None
     if isinstance(module, MultiHead):
         if head is None or not 0 <= head < len(module.heads):
             raise DevsimError(
@@ -86,84 +106,86 @@ def _in_order(module: nn.Module, head: int | None, lost: dict[str, None]) -> Ite
         )
     elif isinstance(module, nn.Sequential):
         yield from (layer for child in module for layer in _in_order(child, head, lost))
-    elif not isinstance(module, TimeSource | Rate | nn.Dropout | nn.Identity):
+    elif not isinstance(module, TimeSource | TimeFirst | Rate | nn.Dropout | nn.Identity):
         yield module
+    if isinstance(module, Rate) or getattr(module, "readout", None) == "rate":
+        lost[_MEAN] = None
 
 
 def _array(tensor: Tensor) -> np.ndarray:
-    return tensor.detach().cpu().double().numpy()
+    return tensor.detach().cpu().double().numpy().copy()
 
 
-def _weight(layer: Any, lost: dict[str, None]) -> np.ndarray:
+def _weight(layer: Any, lost: Lost) -> np.ndarray:
     if isinstance(layer, Synapses):
         lost["the cells and their read noise; the weights are those that they hold now"] = None
     return _array(layer.effective_weight() if isinstance(layer, Synapses) else layer.weight)
 
 
-def _node(nir: Any, layer: Any, shape: tuple[int, ...], lost: dict[str, None]) -> tuple[Any, tuple[int, ...]]:
-    """Return the node, and the shape of its output."""
-    if isinstance(layer, Neurons):
-        return _neurons(nir, layer, shape, lost), shape
+def _stateless_nodes(nir: Any, layer: Any, shape: Shape, lost: Lost) -> tuple[list[Any], Shape]:
+    """Return the layer's nodes, and the shape of their output."""
     if isinstance(layer, nn.Flatten):
-        return nir.Flatten({"input": np.array(shape)}, start_dim=0), (int(np.prod(shape)),)
-    if isinstance(layer, nn.Linear) or (isinstance(layer, nn.Conv2d) and layer.padding_mode == "zeros"):
+        # The axes before a sample's are the batch, or time and the batch.
+        if layer.end_dim != -1 or layer.start_dim not in (1, 2, -len(shape)):
+            raise DevsimError(f"to_nir: got {layer}. Flatten all of a sample's axes.")
+        nodes = [nir.Flatten({"input": np.array(shape)}, start_dim=0)] if len(shape) > 1 else []
+        return nodes, (int(np.prod(shape)),)
+    if not isinstance(layer, nn.Linear | nn.Conv2d | nn.AvgPool2d):
+        raise DevsimError(f"to_nir: got a {type(layer).__name__}. {_LAYERS}")
+    if len(shape) != (1 if isinstance(layer, nn.Linear) else 3):
+        raise _misfit(layer, shape)
+    try:
+        if isinstance(layer, nn.AvgPool2d):
+            return _pooling(nir, layer, shape)
         weight = _weight(layer, lost)
         bias = np.zeros(len(weight)) if layer.bias is None else _array(layer.bias)
-        if isinstance(layer, nn.Linear):
-            return nir.Affine(weight, bias), (len(weight),)
-        node = nir.Conv2d(shape[1:], weight, layer.stride, layer.padding, layer.dilation, layer.groups, bias)
-        return node, tuple(int(size) for size in node.output_type["output"])
-    if isinstance(layer, nn.AvgPool2d) and not layer.ceil_mode:
-        geometry = (
-            np.broadcast_to(getattr(layer, name), 2).copy() for name in ("kernel_size", "stride", "padding")
-        )
-        return nir.AvgPool2d(*geometry), tuple(layer(torch.zeros(shape)).shape)
-    raise DevsimError(
-        f"to_nir: got a {type(layer).__name__}. Use sequences of Linear, Conv2d, AvgPool2d, Flatten and Neurons."
+        if isinstance(layer, nn.Conv2d):
+            return _convolution(nir, layer, weight, bias, shape)
+    except RuntimeError:
+        raise _misfit(layer, shape) from None
+    if shape != (layer.in_features,):
+        raise _misfit(layer, shape)
+    return [nir.Affine(weight, bias)], (len(weight),)
+
+
+def _misfit(layer: nn.Module, shape: Shape) -> DevsimError:
+    return DevsimError(
+        f"to_nir: a {type(layer).__name__} gets samples of shape {list(shape)}. Check input_shape, and put a Flatten "
+        "between images and a Linear."
     )
 
 
-def _neurons(nir: Any, layer: Neurons, shape: tuple[int, ...], lost: dict[str, None]) -> Any:
-    """Match dv/dt = leak v + gain x + rest to NIR's tau dv/dt = v_leak - v + r x, or its dv/dt = r x."""
-    circuit, model = layer.circuit, layer.profile.model
-    oscillator = oscillator_of(model)
-    slopes = (
-        [derivative(oscillator.rate_of[OFF], name) for name in (oscillator.state, model.input)]
-        if oscillator
-        else []
-    )
-    if (
-        not oscillator
-        or oscillator.discharges
-        or {oscillator.state, model.input} & set(symbols_in(*slopes, oscillator.end_of[ON]))
-    ):
-        implicit = f" NIR cannot solve for unknowns ({', '.join(model.unknowns)})." * bool(model.unknowns)
+def _pooling(nir: Any, layer: nn.AvgPool2d, shape: Shape) -> tuple[list[Any], Shape]:
+    """NIR divides by the kernel's area, so any other divisor becomes a Scale."""
+    geometry, ones = (layer.kernel_size, layer.stride, layer.padding), torch.ones(shape, dtype=torch.float64)
+    ours, theirs = layer(ones), nn.functional.avg_pool2d(ones, *geometry)
+    if ours.shape != theirs.shape:
+        raise DevsimError("to_nir: NIR's pooling has no partial windows. Leave ceil_mode out of AvgPool2d.")
+    nodes = [nir.AvgPool2d(*(np.broadcast_to(each, 2).copy() for each in geometry))]
+    if not torch.equal(ours, theirs):
+        nodes.append(nir.Scale(_array(ours / theirs)))
+    return nodes, tuple(ours.shape)
+
+
+def _convolution(
+    nir: Any, layer: Any, weight: np.ndarray, bias: np.ndarray, shape: Shape
+) -> tuple[list[Any], Shape]:
+    """The nir package works out shapes for square kernels and one group, so the rest is filled with zeros."""
+    if layer.padding_mode != "zeros":
+        raise DevsimError(f"to_nir: got padding_mode={layer.padding_mode!r}. NIR pads with zeros alone.")
+    geometry = layer.stride, layer.padding, layer.dilation, layer.groups
+    made = nn.functional.conv2d(torch.zeros(shape), torch.zeros(weight.shape), None, *geometry).shape
+    same_group = np.kron(np.eye(layer.groups), np.ones((len(weight) // layer.groups, weight.shape[1])))
+    weight = np.tile(weight, (1, layer.groups, 1, 1)) * same_group[..., None, None]
+    padding = (0, 0) if layer.padding == "valid" else layer.padding
+    if padding != "same":
+        missing = max(layer.kernel_size) - np.array(layer.kernel_size)
+        weight = np.pad(weight, [(0, 0), (0, 0), *((more // 2, more - more // 2) for more in missing)])
+        padding = tuple((padding + missing // 2 * layer.dilation).tolist())
+    node = nir.Conv2d(shape[1:], weight, layer.stride, padding, layer.dilation, 1, bias)
+    if tuple(node.output_type["output"]) != made:
         raise DevsimError(
-            f"to_nir: model {model.name!r} is neither NIR's IF nor its LIF, which have one linear equation and a reset "
-            f"to a fixed level.{implicit} ideal_if, ideal_lif and vo2_rc can be exported."
+            f"to_nir: NIR takes square kernels, and one of {layer.kernel_size} cannot be centred in a square. "
+            "Make its sides both odd or both even."
         )
-    if circuit.awaits_draw:
-        circuit.draw(shape)
-    values = {name: _array(value) for name, value in circuit.values().items()} | {
-        model.input: circuit.input_offset
-    }
-    (leak, gain), rest = (evaluate(slope, values) for slope in slopes), oscillator.rate(OFF, 0.0, values)
-    levels = {"v_threshold": oscillator.end(OFF, values), "v_reset": oscillator.end(ON, values)}
-    if np.all(leak < 0):
-        kind, own = (
-            nir.LIF,
-            {"tau": -1 / leak, "r": -gain * circuit.input_scale / leak, "v_leak": -rest / leak},
-        )
-    elif not np.any(leak) and not np.any(rest):
-        kind, own = nir.IF, {"r": gain * circuit.input_scale}
-    else:
-        raise DevsimError("to_nir: NIR's IF has no bias, and its LIF must leak. Write 'input_offset: 0'.")
-    lost[
-        f"the time step ({layer.profile.integrator}, {format_quantity(circuit.dt, 's')}), nor the circuit's energy"
-    ] = None
-    if np.any(evaluate(model.inline(model.states[oscillator.state].start), values)):
-        lost["the starting voltage"] = None
-    if layer.profile.threshold_noise:
-        lost["the threshold noise"] = None
-    arrays = {name: np.broadcast_to(value, shape).astype(float) for name, value in (own | levels).items()}
-    return kind(**arrays, metadata={"dt": circuit.dt})
+    return [node], tuple(made)

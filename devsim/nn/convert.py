@@ -12,43 +12,17 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from devsim.errors import DevsimError, check_count, quote, warn_once
+from devsim.nn.activations import ACTIVATIONS, acts_in_place, is_activation
 from devsim.nn.chunked import mean_of, summed_over_time
 from devsim.nn.context import TimeLayer, context, using
-from devsim.nn.neurons import Neurons
+from devsim.nn.folded import FoldedNeurons, counting_uses
 from devsim.nn.recompute import ChunkedRun
 from devsim.nn.rerun import Rerun, weight_places
 from devsim.nn.time import TimeSource
 from devsim.physics.profile import ProfileLike, load_profile
 from devsim.private_api.torch import tree_flatten, tree_leaves, tree_map, tree_unflatten
 
-# Sigmoid and softmax are left out: they are mostly gates and probabilities.
-ACTIVATIONS: tuple[type[nn.Module], ...] = (
-    nn.ReLU, nn.ReLU6, nn.LeakyReLU, nn.PReLU, nn.RReLU, nn.ELU, nn.SELU, nn.CELU, nn.GELU, nn.SiLU, nn.Mish,
-    nn.Hardswish, nn.Hardtanh, nn.Softplus, nn.Tanh,
-)  # fmt: skip
 _INNER = "model."
-
-
-class FoldedNeurons(Neurons):
-    """Stands in for an activation, on [T * B, ...]."""
-
-    inplace = False
-
-    def forward(self, x: Tensor) -> Tensor:
-        steps = context.folded_steps
-        if not steps:
-            raise DevsimError(
-                "convert: a part of a converted network was called alone. Call the whole network."
-            )
-        if x.ndim == 0 or x.shape[0] % steps:
-            raise DevsimError(
-                f"convert: an activation got shape {list(x.shape)}. Keep the batch on its first axis."
-            )
-        # An in-place activation may be called for its effect alone.
-        given = (x.clone() if self.inplace else x).unflatten(0, (steps, -1))
-        with using(folded_steps=0):  # a tanh in the device's equations is no activation
-            spikes = self.continued(self.checked(given)).flatten(0, 1)
-        return x.copy_(spikes) if self.inplace else spikes
 
 
 class _FunctionSpotter(TorchFunctionMode):
@@ -101,7 +75,7 @@ class Converted(TimeSource):
             args, kwargs = tree_unflatten(
                 [next(repeats) if leaf is Tensor else leaf for leaf in others], nest
             )
-            with using(folded_steps=count):
+            with using(folded_steps=count), counting_uses():
                 return self.model(*args, **kwargs)
 
         def call(inputs: Sequence[Tensor], count: int) -> Any:
@@ -211,20 +185,18 @@ def convert(
     model = copy.deepcopy(model)
     device = next(model.parameters(), torch.empty(0)).device
     replaced: dict[str, Any] = {
-        n: m
-        for n, m in model.named_modules(remove_duplicate=False)
-        if n and isinstance(m, tuple(activations))
+        n: m for n, m in model.named_modules(remove_duplicate=False) if n and is_activation(m, activations)
     }
     for name, activation in replaced.items():
         neurons = FoldedNeurons(profile, **options).to(device).train(activation.training)
-        neurons.inplace = getattr(activation, "inplace", False)
+        neurons.inplace = acts_in_place(activation)
         model.set_submodule(name, neurons)
     for module in model.modules():
         if isinstance(module, nn.TransformerEncoderLayer):
             module.activation_relu_or_gelu = 0  # or its fused inference path would skip the neurons
     if not replaced:
-        warn_once(
-            f"convert: {type(model).__name__} has no activation module, so nothing in it spikes. Write an activation "
-            "that is called as a function as a module, such as nn.ReLU(), or name its class in activations=."
+        raise DevsimError(
+            f"convert: {type(model).__name__} has no activation module, so nothing in it would spike. Write an "
+            "activation that is called as a function as a module, such as nn.ReLU(), or name its class in activations=."
         )
     return Converted(model, steps, chunk, replaced)

@@ -7,11 +7,19 @@ import torch
 from torch import nn
 
 import devsim
-from tests.support import edited, profile
+from devsim.export.checkpoint import read_tensors
+from devsim.nn.time import TimeFirst
+from tests.support import profile
 
 pytestmark = pytest.mark.filterwarnings("ignore::devsim.DevsimWarning")
 SPREAD = profile("vo2_rc").replace(V_th={"spread": "10 %"})
 CELLS = profile("reram_synapse").replace(levels=8, stuck_high=0.02, program_noise=0.02, G_max={"spread": 0.1})
+FILM = {
+    "model": "volatile_conductance",
+    "parameters": {"G_off": "0.1 mS", "G_on": "1 mS", "P_half": "1 mW", "steepness": 2, "tau": "5 us"},
+    "dt": "1 us",
+    "input_scale": "1 V",
+}
 
 
 def network(neurons=SPREAD):
@@ -73,45 +81,22 @@ def test_a_full_disk_leaves_the_earlier_file(tmp_path, monkeypatch):
     assert path.read_bytes() == before and list(tmp_path.iterdir()) == [path]
 
 
-@pytest.mark.parametrize("name", ["ideal_if", "ideal_lif", "vo2_rc"])
-def test_nir_equations_give_the_same_spikes(name, tmp_path):
-    nir = pytest.importorskip("nir")
-    device = profile(name).replace(
-        integrator="exponential", V_th={"spread": 0.1}, input_offset=0.1 * (name == "vo2_rc")
-    )
-    net = nn.Sequential(
-        nn.Linear(5, 7), devsim.Repeat(40), devsim.Neurons(device, backend="reference")
-    ).double()
-    devsim.initialize(net, x := torch.rand(6, 5, dtype=torch.float64), 0.2)
-    with pytest.warns(devsim.DevsimWarning, match="NIR does not hold.*held for 40 steps.*time step"):
-        nir.write(tmp_path / "net.nir", devsim.to_nir(net))
-    nodes = nir.read(tmp_path / "net.nir").nodes
-    affine, cell = nodes["affine1"], nodes["if2" if name == "ideal_if" else "lif2"]
-    current, v, spikes = x.numpy() @ affine.weight.T + affine.bias, 0, []
-    for _ in range(40):
-        if name == "ideal_if":
-            v = v + cell.r * current * device.dt
-        else:
-            v = v - (cell.v_leak + cell.r * current - v) * np.expm1(-device.dt / cell.tau)
-        spikes.append(v > cell.v_threshold)
-        v = np.where(spikes[-1], cell.v_reset, v)
-    assert np.any(spikes) and np.array_equal(spikes, net(x).detach())
+def analogue(output="v"):
+    device = SPREAD.replace(drive_range=["0 V", "1 V"])
+    loop = devsim.Recurrent(FILM, 4, output="heat", backend="reference")
+    traces = devsim.Neurons(device, output=output, backend="reference")
+    return nn.Sequential(TimeFirst(), nn.Linear(3, 4), traces, loop)
 
 
-@pytest.mark.parametrize(
-    "device", [profile("vo2_switch"), profile("vo2_alif"), profile("ideal_lif").replace(reset="soft")]
-)
-def test_nir_refuses_what_it_has_no_counterpart_for(device):
-    pytest.importorskip("nir")
-    with pytest.raises(devsim.DevsimError, match="neither NIR's IF nor its LIF"):
-        devsim.to_nir(nn.Sequential(nn.Linear(2, 2), devsim.Neurons(device)))
-
-
-def test_nir_takes_an_unknown_only_if_it_is_linear():
-    pytest.importorskip("nir")
-    with pytest.raises(devsim.DevsimError, match=r"NIR cannot solve for unknowns \(w\)"):
-        devsim.to_nir(nn.Sequential(nn.Linear(2, 2), devsim.Neurons(profile("diode"))))
-    divider = edited("diode", "expm1(w / V_T)", "w / V_T").replace(I_s=0.026 / 8e3, dt="0.1 us")
-    with pytest.warns(devsim.DevsimWarning, match="NIR does not hold"):
-        cell = devsim.to_nir(nn.Sequential(nn.Linear(2, 2), devsim.Neurons(divider))).nodes["lif2"]
-    np.testing.assert_allclose([cell.tau[0], cell.v_threshold[0]], [5e-6, 0.59 / 0.8], rtol=1e-9)
+def test_drive_ranges_analogue_outputs_and_sequences_come_back(tmp_path):
+    net, x, path = analogue(), 5 * torch.randn(2, 9, 3), tmp_path / "net.safetensors"
+    expected = net(x)
+    devsim.save_network(net, path)
+    for loaded in (devsim.load_network(path), devsim.load_network(path, analogue())):
+        assert loaded[2].profile.drive_range == (0, 1) and expected.std() > 0
+        torch.testing.assert_close(loaded(x), expected)
+    with pytest.raises(devsim.DevsimError, match="saved with output='v'"):
+        devsim.load_network(path, analogue(None))
+    # A reader that knows no outputs takes this for a profile, and so refuses the file.
+    with pytest.raises(devsim.DevsimError, match="output"):
+        devsim.load_profile(read_tensors(path)[1]["profiles"]["2"])

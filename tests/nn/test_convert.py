@@ -150,7 +150,7 @@ def test_it_says_what_it_could_not_replace():
 
     with pytest.warns(devsim.DevsimWarning, match="Half calls gelu, relu as a function"):
         devsim.convert(Half(), "ideal_lif")(torch.rand(2, 4))
-    with pytest.warns(devsim.DevsimWarning, match="nothing in it spikes"):
+    with pytest.raises(devsim.DevsimError, match="nothing in it would spike"):
         devsim.convert(nn.Linear(2, 2), "ideal_lif")
 
 
@@ -185,3 +185,54 @@ def test_a_transformers_inference_path_keeps_its_neurons():
     expected = net(x)
     with torch.no_grad():
         assert_close([net(x)], [expected], 1e-4)
+
+
+class Own(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function, self.beta = function, nn.Parameter(torch.tensor(1.3))
+
+    def forward(self, x):
+        return self.function(x, self.beta)
+
+
+ACTIVATING = {
+    "SiLU": lambda x, _: x * torch.sigmoid(x),
+    "SiLU in place": lambda x, _: x.mul_(torch.sigmoid(x)),
+    "Swish": lambda x, beta: x * torch.sigmoid(beta * x),
+    "Mish": lambda x, _: x * nn.functional.softplus(x).tanh(),
+    "Hardswish": lambda x, _: x * nn.functional.hardtanh(x + 3, 0, 6) / 6,
+    "squared ReLU": lambda x, _: x.relu() ** 2,
+    "tanh": lambda x, _: 2 * torch.sigmoid(2 * x) - 1,
+}
+OTHERS = {
+    "gate": lambda x, _: nn.functional.relu6(x + 3) / 6,
+    "scale": lambda x, beta: beta * x,
+    "exp": lambda x, _: x.exp(),
+    "norm": lambda x, _: x.relu() / x.abs().mean(),
+    "softmax": lambda x, _: x.softmax(1),
+    "fixed shape": lambda x, _: x.view(-1, 5),
+}
+
+
+@pytest.mark.parametrize("name", ACTIVATING)
+def test_an_activation_of_ones_own_class_is_replaced(name):
+    model, x = nn.Sequential(nn.Linear(4, 5), Own(ACTIVATING[name])), torch.rand(6, 4)
+    net = devsim.convert(model, "ideal_lif")
+    net.load_state_dict(model.state_dict())
+    assert torch.equal(net(x), devsim.Neurons("ideal_lif")(model[0](x).expand(8, -1, -1)).mean(0))
+    assert net.model[1].inplace == ("in place" in name)
+
+
+@pytest.mark.parametrize("name", OTHERS)
+def test_other_modules_of_ones_own_stay(name):
+    model = nn.Sequential(nn.Linear(4, 5), Own(OTHERS[name]))
+    with pytest.raises(devsim.DevsimError, match="nothing in it would spike"):
+        devsim.convert(model, "ideal_lif")
+    assert isinstance(devsim.convert(model, "ideal_lif", activations=[Own]).model[1], devsim.Neurons)
+
+
+def test_listed_activations_bring_only_their_equals():
+    model = nn.Sequential(Own(ACTIVATING["SiLU"]), Own(ACTIVATING["Mish"]), nn.ReLU())
+    net = devsim.convert(model, "ideal_lif", activations=[nn.SiLU])
+    assert [isinstance(layer, devsim.Neurons) for layer in net.model] == [True, False, False]
