@@ -175,9 +175,9 @@ def input_mapping(profile: Profile) -> tuple[float, float]:
 
 @functools.lru_cache(maxsize=64)
 def _swinging_drive(profile: Profile) -> float | None:
-    """Return the weakest constant drive, of either sign, that moves a state by a full swing from rest."""
+    """Return the weakest constant drive, positive if one will do, that moves a state by a full swing from rest."""
     assert profile.dt is not None
-    model, drives = profile.model, np.outer(LADDER[::4], [1, -1]).ravel()
+    model, drives = profile.model, np.outer([1, -1], LADDER[::4]).ravel()
     steps = _steps(profile, np.append(0.0, drives), profile.dt / profile.substeps, profile.integrator)
     swung = np.zeros(len(drives), bool)
     for states, _ in itertools.islice(steps, _horizon(profile) * profile.substeps):
@@ -220,13 +220,14 @@ def swing_time(profile: Profile) -> float | None:
 def analogue_mapping(profile: Profile) -> tuple[float, float]:
     """`input_mapping`, for a layer that need not fire.
 
-    If it does not, an input of 3 reaches the far end of `drive_range`, or else an input of 1 gives a full swing.
+    If it does not, an input of 3 reaches the end of `drive_range`, or else an input of 1 gives a full swing.
     """
     if profile.input_scale is not None or firing_range(profile):
         return input_mapping(profile)
     offset = float(deliverable(profile, 0.0)) if profile.input_offset is None else profile.input_offset
     if profile.drive_range:
-        return max((end - offset for end in profile.drive_range[::-1]), key=abs) / 3, offset
+        low, high = profile.drive_range
+        return ((high if high > offset else low) - offset) / 3, offset
     scale = _swinging_drive(profile) or (1.0 if profile.model.input_unit in _SWINGS else None)
     if scale is None:
         raise DevsimError(

@@ -7,6 +7,7 @@ the reference backend differentiate the same graph independently.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 
 from devsim.compiler.algebra import expand_extrema
@@ -25,6 +26,9 @@ from devsim.physics.expression import (
 from devsim.physics.functions import FUNCTIONS, Target, name_in
 
 _LINEAR = ("add", "sub", "neg", "where", "override", "guard")
+_EXPLOSIVE = ("exp", "expm1", "exprel", "sinh", "cosh")
+# (operation, position of an operand) where an infinite operand may give a finite result
+_SATURATING = {("div", 1), *((op, 0) for op in ("pow", "exp", "expm1", "exprel", "tanh", "atan", "sigmoid"))}
 
 
 def override(value: Node, *slopes: tuple[Node, Node]) -> Node:
@@ -49,19 +53,44 @@ def _carrying(node: Node) -> range:
     return range(1) if node.op == "guard" else range(1 if node.op == "where" else 0, len(node.args))
 
 
+def _may_overflow(order: Sequence[Node]) -> set[Node]:
+    """Return the nodes that grow exponentially."""
+    found: set[Node] = set()
+    for node in order:
+        passed = [
+            node.args[i] for i in _carrying(node) if node.op == "pow" or (node.op, i) not in _SATURATING
+        ]
+        if node.op in _EXPLOSIVE or (node.op != "root" and not found.isdisjoint(passed)):
+            found.add(node)
+    return found
+
+
 def guard_untaken(roots: Sequence[Node]) -> list[Node]:
-    """Cut the gradient inside each branch of `where` when it is untaken: 0 times NaN is not 0."""
+    """Cut the gradient inside each branch of `where` when it is untaken: 0 times NaN is not 0.
+
+    Nor is 0 times infinity, so it is also cut inside what has overflowed harmlessly, as in 1 / (1 + exp(x)).
+    """
     order = in_order(roots)
     values = dict(zip(order, plain(order), strict=True))
     needed = dict.fromkeys(roots, TRUE)  # when a node's gradient counts
+    # The same for nodes that may overflow, and only while they do not. Below them the gradient is 0 already.
+    explosive, narrowed = _may_overflow(order), dict(needed)
     for node in reversed(order):
         for position in _carrying(node) if node in needed else ():
-            when = needed[node]
+            operand, taken = node.args[position], TRUE
             if node.op == "where":
-                when &= values[node.args[0]] if position == 1 else ~values[node.args[0]]
+                taken = values[node.args[0]] if position == 1 else ~values[node.args[0]]
             elif node.op == "root" and node.value.system.branches:
-                when &= apply("ne", _pull(values[node], position, ONE), 0)
-            needed[node.args[position]] = needed.get(node.args[position], FALSE) | when
+                taken = apply("ne", _pull(values[node], position, ONE), 0)
+            needed[operand] = needed.get(operand, FALSE) | (needed[node] & taken)
+            if operand in explosive:
+                when = narrowed.get(node, needed[node]) & taken
+                if (node.op, position) in _SATURATING:
+                    when &= apply("ne", apply("abs", values[operand]), math.inf)
+                    if node.op == "pow":  # the slope by its exponent holds the logarithm of its base
+                        narrowed[node] = when
+                narrowed[operand] = narrowed.get(operand, FALSE) | when
+    needed |= narrowed
 
     def rule(node: Node, args: list[Node]) -> Node | None:
         if node.op in _LINEAR or not _carrying(node) or needed.get(node, TRUE) is TRUE:
