@@ -14,6 +14,7 @@ from devsim.nn.multi_head import MultiHead
 from devsim.nn.neurons import Neurons
 from devsim.nn.recurrent import Recurrent
 from devsim.nn.spike_layers import SpikeConv2d, SpikeLinear
+from devsim.nn.standardize import Standardize
 from devsim.nn.synapses import SynapseConv2d, SynapseLinear, Synapses
 from devsim.nn.time import PerStep, Rate, Repeat, TimeFirst
 from devsim.physics.profile import Profile
@@ -30,7 +31,7 @@ _ARGUMENTS: dict[Any, str] = {
     nn.AvgPool2d: "kernel_size stride padding ceil_mode count_include_pad divisor_override",
     nn.Sequential: "", nn.ModuleList: "", PerStep: "", Chunked: "chunk readout", MultiHead: "", Recurrent: "",
     Rate: "", Repeat: "steps", encode.Direct: "steps", encode.Poisson: "steps", encode.Latency: "steps",
-    TimeFirst: "", Neurons: "shape",
+    TimeFirst: "", Standardize: "shape", Neurons: "shape",
 }  # fmt: skip
 _BY_NAME = {kind.__name__: kind for kind in _ARGUMENTS}
 _CONTAINERS = (nn.Sequential, nn.ModuleList, MultiHead, Recurrent)
@@ -62,7 +63,7 @@ def _describe(module: Any) -> dict[str, Any]:
     if "bias" in arguments:
         arguments["bias"] = module.bias is not None
     if isinstance(module, Chunked):
-        arguments["repeat"] = module.steps
+        arguments |= {"repeat": module.steps} | ({"tau": module.tau} if module.tau else {})
     if isinstance(module, Neurons):
         circuit = module.circuit
         arguments |= {

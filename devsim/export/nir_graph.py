@@ -16,16 +16,22 @@ from devsim.errors import DevsimError, warn_once
 from devsim.export.checkpoint import load_network, read_tensors
 from devsim.export.nir_neurons import Lost, Shape, neuron_node
 from devsim.files import replacing
+from devsim.nn.chunked import Chunked
 from devsim.nn.convert import Converted
 from devsim.nn.encode import SpikeEncoder
 from devsim.nn.multi_head import MultiHead
 from devsim.nn.neurons import Neurons
 from devsim.nn.recurrent import Recurrent
+from devsim.nn.standardize import Standardize
 from devsim.nn.synapses import Synapses
 from devsim.nn.time import Rate, TimeFirst, TimeSource, takes_sequences
 
 _LAYERS = "Use sequences of Linear, Conv2d, AvgPool2d, Flatten, Neurons and Recurrent."
-_MEAN = "the mean over time, so average its output"
+_READOUTS = {
+    "rate": "the mean over time, so average its output",
+    "last": "that only the last step is read",
+    "leaky": "the leaky read-out, so filter its output",
+}
 
 
 def to_nir(
@@ -90,8 +96,10 @@ def write_nir(checkpoint: Path, out: Path, head: int | None, dt: float | None = 
 def _in_order(module: nn.Module, head: int | None, lost: Lost) -> Iterator[nn.Module]:
     if not module.forward.__module__.startswith(("torch.nn.", "devsim.")) or isinstance(module, Converted):
         raise DevsimError(f"to_nir: got a {type(module).__name__}, which has a forward of its own. {_LAYERS}")
-    if isinstance(module, Neurons | Recurrent) and _MEAN in lost:
-        raise DevsimError("to_nir: got neurons after a mean over time. Export the two parts one by one.")
+    if isinstance(module, Neurons | Recurrent) and lost.keys() & _READOUTS.values():
+        raise DevsimError(
+            "to_nir: got neurons after a mean or read-out over time. Export the two parts singly."
+        )
     if isinstance(module, SpikeEncoder):
         lost[f"the {type(module).__name__} encoder, so feed it spikes"] = None
     elif isinstance(module, TimeSource) and module.steps:
@@ -108,8 +116,8 @@ def _in_order(module: nn.Module, head: int | None, lost: Lost) -> Iterator[nn.Mo
         yield from (layer for child in module for layer in _in_order(child, head, lost))
     elif not isinstance(module, TimeSource | TimeFirst | Rate | nn.Dropout | nn.Identity):
         yield module
-    if isinstance(module, Rate) or getattr(module, "readout", None) == "rate":
-        lost[_MEAN] = None
+    if readout := module.readout if isinstance(module, Chunked) else isinstance(module, Rate) and "rate":
+        lost[_READOUTS[readout]] = None
 
 
 def _array(tensor: Tensor) -> np.ndarray:
@@ -130,6 +138,9 @@ def _stateless_nodes(nir: Any, layer: Any, shape: Shape, lost: Lost) -> tuple[li
             raise DevsimError(f"to_nir: got {layer}. Flatten all of a sample's axes.")
         nodes = [nir.Flatten({"input": np.array(shape)}, start_dim=0)] if len(shape) > 1 else []
         return nodes, (int(np.prod(shape)),)
+    if isinstance(layer, Standardize) and len(shape) == 1:
+        gain, offset = (np.broadcast_to(_array(each), shape) for each in (layer.gain, layer.offset))
+        return [nir.Affine(np.diag(gain), -offset * gain)], shape
     if not isinstance(layer, nn.Linear | nn.Conv2d | nn.AvgPool2d):
         raise DevsimError(f"to_nir: got a {type(layer).__name__}. {_LAYERS}")
     if len(shape) != (1 if isinstance(layer, nn.Linear) else 3):

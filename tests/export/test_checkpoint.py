@@ -8,6 +8,7 @@ from torch import nn
 
 import devsim
 from devsim.export.checkpoint import read_tensors
+from devsim.nn.standardize import Standardize
 from devsim.nn.time import TimeFirst
 from tests.support import profile
 
@@ -85,18 +86,51 @@ def analogue(output="v"):
     device = SPREAD.replace(drive_range=["0 V", "1 V"])
     loop = devsim.Recurrent(FILM, 4, output="heat", backend="reference")
     traces = devsim.Neurons(device, output=output, backend="reference")
-    return nn.Sequential(TimeFirst(), nn.Linear(3, 4), traces, loop)
+    time = devsim.Chunked(traces, loop, Standardize([4]), chunk=4, readout="leaky", tau=3)
+    return nn.Sequential(TimeFirst(), nn.Linear(3, 4), time)
 
 
 def test_drive_ranges_analogue_outputs_and_sequences_come_back(tmp_path):
     net, x, path = analogue(), 5 * torch.randn(2, 9, 3), tmp_path / "net.safetensors"
+    net[2][2].calibrate(torch.randn(5, 4))
     expected = net(x)
     devsim.save_network(net, path)
     for loaded in (devsim.load_network(path), devsim.load_network(path, analogue())):
-        assert loaded[2].profile.drive_range == (0, 1) and expected.std() > 0
+        assert loaded[2][0].profile.drive_range == (0, 1) and expected.std() > 0
         torch.testing.assert_close(loaded(x), expected)
     with pytest.raises(devsim.DevsimError, match="saved with output='v'"):
         devsim.load_network(path, analogue(None))
     # A reader that knows no outputs takes this for a profile, and so refuses the file.
     with pytest.raises(devsim.DevsimError, match="output"):
-        devsim.load_profile(read_tensors(path)[1]["profiles"]["2"])
+        devsim.load_profile(read_tensors(path)[1]["profiles"]["2.0"])
+
+
+def test_cells_come_back_as_worn_as_they_were(tmp_path):
+    cells = profile("reram_wearing").replace(
+        fatigue=0.01, endurance={"value": 20, "spread": 0.3}, write_noise=0
+    )
+    layer = devsim.SynapseLinear(4, 3, cells, update="pulses")
+
+    def shaken(layer):
+        for change in (0, 0.1, -0.1, 0.1):
+            layer.weight.data += change
+            layer.write()
+        return layer
+
+    devsim.save_network(shaken(layer), path := tmp_path / "net.safetensors")
+    loaded = devsim.load_network(path)
+    assert loaded.cells.failed().any() and loaded.cells.state_wear.any() and loaded.cells.write_energy.any()
+    torch.testing.assert_close(shaken(loaded).state_dict(), shaken(layer).state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    "command", [("export", "--to", "spice"), ("export", "--to", "verilog-a"), ("profiles",)]
+)
+def test_a_drive_range_is_shown_but_leaves_the_exported_device_alone(cli, tmp_path, command):
+    outputs = []
+    for limits in (None, ["0 V", "6 V"]):
+        profile("vo2_switch").replace(drive_range=limits).save(path := tmp_path / "a.yaml", overwrite=True)
+        code, out, err = cli(command[0], str(path), *command[1:])
+        assert code == 0, err
+        outputs.append(out)
+    assert "0 V to 6 V" in outputs[1] if command == ("profiles",) else outputs[0] == outputs[1]

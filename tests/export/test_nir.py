@@ -12,6 +12,7 @@ from torch import nn
 
 import devsim
 from devsim.export.checkpoint import write_network
+from devsim.nn.standardize import Standardize
 from devsim.nn.time import TimeFirst
 from tests.support import edited, profile
 
@@ -396,3 +397,13 @@ def test_a_network_on_sequences_with_a_drive_range(cli, x, tmp_path):
     assert code == 0, err
     assert "the drive range, -5 mA to 5 mA" in json.loads(out)["lost"]
     assert np.array_equal(run(nir.read(tmp_path / "a.nir"), x), net(x.transpose(0, 1)).detach())
+
+
+def test_a_reservoir_is_read_at_its_last_step(x):
+    reservoir, amplifier = devsim.Recurrent(LEAKY, 3, output="leak", backend="reference"), Standardize([3])
+    time = devsim.Chunked(nn.Linear(5, 3), reservoir, amplifier, readout="last")
+    net = nn.Sequential(time, nn.Linear(3, 2)).double()
+    amplifier.calibrate(time[:2](x))
+    graph = devsim.to_nir(net, dt=PEER_STEP)
+    assert "only the last step" in graph.metadata["lost"]
+    np.testing.assert_allclose(run(graph, x)[-1], net(x).detach(), rtol=1e-9)
