@@ -140,13 +140,7 @@ def _training_run(folder: RunFolder, record: dict[str, Any], profile: Profile) -
     monitor, methods = folder.read_table("monitor.csv"), record["results"]["methods"]
     figures = {
         "learning_curves": training_figures.learning_curves(folder.read_table("training.csv")),
-        "membrane_trace": training_figures.membrane_trace(folder.read_table("trace.csv"), profile),
-        "raster": training_figures.raster(
-            folder.read_table("raster.csv"),
-            inspected["layers"],
-            inspected["traced"]["steps"],
-            profile.dt or 1,
-        ),
+        **training_figures.inside_figures(folder, inspected, profile),
         "cost_per_step": training_figures.cost_per_step(monitor),
     }
     if len(record["tasks"]) > 1:

@@ -10,7 +10,6 @@ from torch import nn
 
 import devsim
 from devsim.data import Samples, Task
-from devsim.nn.time import TimeFirst
 
 STEPS, CHANNELS, CLASSES = 7, 3, 4
 
@@ -28,7 +27,7 @@ def network(chunk=None, recurrent=False):
     neurons = devsim.Recurrent("ideal_lif", 12) if recurrent else devsim.Neurons("ideal_lif", 12)
     steps = [nn.Linear(CHANNELS, 12), neurons]
     time = [devsim.Chunked(*steps, chunk=chunk, readout="rate")] if chunk else [*steps, devsim.Rate()]
-    net = nn.Sequential(TimeFirst(), *time, nn.Linear(12, CLASSES)).double()
+    net = nn.Sequential(devsim.TimeFirst(), *time, nn.Linear(12, CLASSES)).double()
     devsim.initialize(net, sequences().train.x, 0.3)
     return net
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from devsim.analysis.bias_point import BiasSearch, NoBias, is_bare
-from devsim.analysis.firing_range import input_mapping
+from devsim.analysis.firing_range import analogue_mapping, input_mapping
 from devsim.analysis.time_step import check_oscillates, no_neuron, window_of, with_time_step
 from devsim.compiler.roots import explicit
 from devsim.config.field import Field
@@ -48,7 +48,11 @@ class Hardware:
 
 def read_hardware(document: Document) -> Hardware:
     given = document.settings.get
-    profile = _with_spread(document.profile().driven_by(None), given("spread"))
+    named, profile = long_form(given("network")).get("output"), document.profile()
+    output = None if named.value is None or named.text() == SPIKE else named.text()
+    if not output or SPIKE in profile.model.events:  # one that cannot fire stays on the source that it has
+        profile = profile.driven_by(None)
+    profile = _with_spread(profile, given("spread"))
     if is_synapse(profile.model):
         raise given("profile").error(
             f"model {profile.model.name!r} never fires. Name a neuron; synapses have their own key."
@@ -56,10 +60,11 @@ def read_hardware(document: Document) -> Hardware:
     with given("profile").blame():
         bench = _missing_bench(profile)
         benched = profile.replace(**bench).driven_by(None) if bench else profile
-        check_neuron(benched.model)
-        check_oscillates(benched)
+        check_neuron(benched.model, output)
+        if not output:
+            check_oscillates(benched)
         stepped = with_time_step(benched)
-        scale, offset = input_mapping(stepped)
+        scale, offset = (analogue_mapping if output else input_mapping)(stepped)
     if reason := profile.provenance.get("no_bias"):
         warn_once(f"profile {profile.name!r}: the measured device may not fire as this model does: {reason}.")
     neurons = stepped.replace(input_scale=scale, input_offset=offset)
