@@ -104,7 +104,7 @@ class FoldedNeurons(Neurons):
     def _later_circuit(self, use: int) -> nn.Module:
         if not hasattr(self, name := _circuit_name(use)):
             seed = int(np.random.SeedSequence([int(self.circuit.seed), use]).generate_state(1)[0])
-            options = (self._options or {}) | {"seed": seed}
+            options: dict[str, Any] = (self._options or {}) | {"seed": seed}
             circuit = Neurons(self.profile, **options).circuit.to(self.circuit.seed.device)
             for learned in self._learned_names():
                 delattr(circuit, learned)
