@@ -14,7 +14,7 @@ import devsim
 from devsim.export.checkpoint import write_network
 from devsim.nn.standardize import Standardize
 from devsim.nn.time import TimeFirst
-from tests.support import edited, profile
+from tests.support import edited, long_but, profile
 
 nir = pytest.importorskip("nir")
 pytestmark = pytest.mark.filterwarnings("ignore::devsim.DevsimWarning")
@@ -118,7 +118,7 @@ def x():
     return torch.rand(40, 6, 5, dtype=torch.float64)
 
 
-@pytest.mark.parametrize("name", NEURONS)
+@pytest.mark.parametrize("name", long_but(["vo2_rc", "offset, reset and spread", "own cuba"], NEURONS))
 def test_a_peer_with_its_own_step_gives_the_same_spikes(name, x, tmp_path):
     net = network(NEURONS[name], x, recurrent=True)
     before, spikes = [weight.clone() for weight in net.parameters()], net(x).detach()
