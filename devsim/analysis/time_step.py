@@ -146,10 +146,10 @@ def _agrees(profile: Profile) -> bool:
     assert profile.dt is not None
     if profile.model.unknowns or not (window := window_of(profile)):
         return False
-    ends = deliverable(profile, np.array([window.onset, window.latch]))
-    if not 0 < ends[0] < ends[1]:
+    low, high = deliverable(profile, np.array([window.onset, window.latch]))
+    if not 0 < low < high:
         return False
-    drives = np.geomspace(*ends, _COMPARED_DRIVES + 2)[1:-1]
+    drives = np.geomspace(low, high, _COMPARED_DRIVES + 2)[1:-1]
     trains = spike_trains(profile, drives, profile.dt / profile.substeps, profile.integrator)
     stepped = np.sum(list(itertools.islice(trains, _COMPARED_STEPS * profile.substeps)), 0)
     solved = solved_spikes(profile, drives, _COMPARED_STEPS * profile.dt)

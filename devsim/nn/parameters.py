@@ -186,10 +186,10 @@ class NeuronParameters(ExactBuffers):
 
     def drive(self, x: _Values) -> _Values:
         """Return the drive that the network's input `x` gives, in SI, within the profile's `drive_range`."""
-        drive, ends = self.input_offset + self.input_scale * x, self.profile.drive_range
-        if ends is None:
-            return drive
-        return drive.clamp(*ends) if isinstance(drive, Tensor) else np.clip(drive, *ends)
+        drive: Any = self.input_offset + self.input_scale * x
+        if (ends := self.profile.drive_range) is not None:
+            drive = drive.clamp(*ends) if isinstance(drive, Tensor) else np.clip(drive, *ends)
+        return drive
 
     def typical_profile(self) -> Profile:
         """Return the profile with the median of each of the neurons' values."""

@@ -47,6 +47,8 @@ def build(program, name, architecture, io, everything):
 
 
 if __name__ == "__main__":
-    program = devsim.Neurons(profile(sys.argv[1])).circuit.engine.program
+    name, _, output = sys.argv[1].partition(":")  # NAME:OUTPUT also clips, and takes substeps
+    device = profile(name).replace(drive_range=[0, 5], substeps=3) if output else profile(name)
+    program = devsim.Neurons(device, output=output or None).circuit.engine.program
     cases = json.loads(sys.argv[2])
-    print(json.dumps([build(program, name, *case) for case in cases for name in ("forward", "backward")]))
+    print(json.dumps([build(program, kernel, *case) for case in cases for kernel in ("forward", "backward")]))

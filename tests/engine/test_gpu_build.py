@@ -18,6 +18,7 @@ EVERYWHERE = [[architecture, "fp32", True] for architecture in ARCHITECTURES]
     [
         *((name, EVERYWHERE) for name in TRAINABLE),
         ("vo2_rc", [[90, "fp32", False], [80, "bf16", False], [89, "fp16", True], [120, "fp64", True]]),
+        ("vo2_rc:v", EVERYWHERE[2:3]),
         ("nonlinear", EVERYWHERE[2:3]),
         ("diode", [EVERYWHERE[2], [80, "fp64", True]]),
     ],

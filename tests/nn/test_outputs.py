@@ -194,7 +194,8 @@ def test_eligibility_gives_a_linear_read_out_its_exact_gradient():
 
 @pytest.mark.long
 def test_it_compiles_as_one_graph():
-    layer, x = devsim.Neurons(FILM, output="heat"), torch.randn(6, 2, 3, requires_grad=True)
+    layer = devsim.Neurons(FILM.replace(drive_range=[-1, 1]), output="heat")
+    x = torch.randn(6, 2, 3, requires_grad=True)
     compiled = torch.compile(layer, fullgraph=True, backend="aot_eager")
     assert_same(with_gradients(compiled(x), x), with_gradients(layer(x), x))
 
