@@ -36,9 +36,11 @@ class _Inputs:
 
     def observe(self, layer: Neurons, x: Tensor, elapsed: int, scan: Callable[[], Any]) -> Any:
         result = scan()
-        if not elapsed and layer in self.calls:
+        # Single steps in turn are a user's own loop. Any other new start is a second use, which is not shown.
+        earlier = self.calls.get(layer, [(x, x)])[0][0]
+        if layer in self.calls and (x.shape[1:] != earlier.shape[1:] or (not elapsed and len(x) > 1)):
             self.reused.add(layer)
-        if layer in self.reused:  # only a layer's first use is shown
+        if layer in self.reused:
             return result
         self.calls.setdefault(layer, []).append((x, result[0].flatten(1).float().cpu()))
         return result
