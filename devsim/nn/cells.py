@@ -166,7 +166,8 @@ class Cells(ExactBuffers):
         self.register_buffer("write_energy", zeros if {WRITE_VOLTAGE, WRITE_TIME} <= set(names) else None)
         self.further_states = pulse_rules(model)[0][1:]
         for name, start in zip(self.further_states, starts(model, self.further_states), strict=True):
-            drawn = {each: getattr(self, f"value_{each}").numpy(force=True) for each in profile.spread}
+            scattered = set(profile.spread).intersection(symbols_in(start))
+            drawn = {each: getattr(self, f"value_{each}").numpy() for each in scattered}
             [first] = evaluator([start])({**profile.parameters, **drawn})
             self.register_buffer(f"state_{name}", zeros + torch.as_tensor(first).to(zeros))
 
@@ -225,7 +226,7 @@ class Cells(ExactBuffers):
 
     def read(self, conductance: Tensor) -> Tensor:
         """Return it after drift, without read noise."""
-        reading = _functions(self.profile)[0]
+        reading = _functions(self.profile)[0] if self.ages else None  # torch.compile cannot trace the look-up
         if reading is None:
             return conductance
         return reading(conductance, conductance, *(each.to(conductance.dtype) for each in self._arguments()))[

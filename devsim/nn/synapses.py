@@ -56,13 +56,21 @@ class Synapses(nn.Module):
             else torch.minimum(largest, deviations * weight.square().mean().sqrt() + 1e-30)
         )
 
+    @property
+    def _headroom(self) -> float:
+        """Less with few levels, where it would round all the first weights to 0."""
+        if self.update != "pulses" or self.w_max:
+            return 1
+        levels = self.cells.defects["levels"]
+        return min(_HEADROOM, math.sqrt(levels - 1)) if levels else _HEADROOM
+
     def _read(self, fresh_error: bool) -> tuple[Tensor, Tensor]:
         """Return the conductances [2, ...] and the weight that a difference of one siemens stands for."""
         cells, weight = (
             self.cells,
             self.weight.detach().to(torch.promote_types(self.weight.dtype, torch.float32)),
         )
-        scale = self._full_scale(weight) * (_HEADROOM if self.update == "pulses" and not self.w_max else 1)
+        scale = self._full_scale(weight) * self._headroom
         conductance = cells.programmed(weight / scale, fresh_error)
         if self.update == "pulses":
             conductance = torch.where(cells.w_max > 0, cells.conductance.to(weight.dtype), conductance)
@@ -108,7 +116,7 @@ class Synapses(nn.Module):
             cells.error.normal_()
             return
         if self.awaits_programming:
-            written.copy_(self._full_scale(weight) * (1 if self.w_max else _HEADROOM))
+            written.copy_(self._full_scale(weight) * self._headroom)
             cells.conductance.copy_(cells.programmed(weight / written, fresh_error=False))
             self.weight.copy_(self._written_weight())
             return
