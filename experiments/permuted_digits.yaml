@@ -1,6 +1,6 @@
 format: 1
 title: Five permuted-digit tasks
-profile: vo2_rc
+profile: vo2_bench
 data: digits
 tasks: {kind: permuted, count: 5}
 network:

@@ -203,14 +203,17 @@ class RunFolder:
 
 
 def _agree(now: Any, then: Any) -> bool:
-    """The last digits of a derived value, such as an input scale, differ between machines and releases."""
+    """The last digits of a derived value, such as an input scale, differ between machines and releases.
+
+    A setting that an earlier release lacked agrees where it is off.
+    """
     if isinstance(now, dict) and isinstance(then, dict):
-        return now.keys() == then.keys() and all(_agree(now[key], then[key]) for key in now)
+        return now.keys() >= then.keys() and all(_agree(now[key], then.get(key)) for key in now)
     if isinstance(now, list) and isinstance(then, list):
         return len(now) == len(then) and all(map(_agree, now, then))
     if isinstance(now, float) and isinstance(then, float):
         return math.isclose(now, then, rel_tol=1e-9)
-    return bool(now == then)
+    return bool(now == then) or (now is False and then is None)
 
 
 def _without_formulas(table: pd.DataFrame) -> pd.DataFrame:

@@ -20,7 +20,7 @@ from devsim.config.options import Option, command, options_of, with_defaults
 from devsim.experiment.document import KEYS, load_document
 from tests.support import switch_frequency
 
-OF_OUTPUT = {"out", "json", "resume", "table"}
+OF_OUTPUT = {"out", "json", "resume", "table", "report"}
 
 
 @pytest.mark.parametrize("name", sorted({"read", *KEYS} - {"train"}))

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.optim.lr_scheduler import CosineAnnealingLR
 
 from devsim.data.tasks import Task
@@ -15,6 +17,8 @@ from devsim.errors import DevsimError, quote
 from devsim.experiment.training.process_group import local_rank
 from devsim.experiment.training.settings import Experiment
 from devsim.learn.trainer import Hook, Trainer
+
+_NO_CHANCE = -1e4  # a logit; finite, so that any loss stays so
 
 
 def choose_device(name: str | None) -> torch.device:
@@ -50,6 +54,21 @@ class _CosineSchedule(Hook):
         self.scheduler.step()
 
 
+@contextmanager
+def only_classes_of(tasks: Sequence[Task], *nets: nn.Module) -> Iterator[None]:
+    """Within the block, other classes have no chance, in the loss, in the Fisher information and in the answers."""
+    seen = torch.cat([task.train.y.unique() for task in tasks])
+
+    def masked(_: nn.Module, __: Any, logits: Tensor) -> Tensor:
+        unseen = ~torch.isin(torch.arange(logits.shape[-1]), seen)
+        return logits.masked_fill(unseen.to(logits.device), _NO_CHANCE)
+
+    with ExitStack() as stack:
+        for net in nets:
+            stack.enter_context(net.register_forward_hook(masked))
+        yield
+
+
 def build_trainer(experiment: Experiment, net: nn.Module, hooks: Sequence[Hook], seed: int) -> Trainer:
     training = experiment.training
     if training.schedule == "cosine":
@@ -62,6 +81,7 @@ def build_trainer(experiment: Experiment, net: nn.Module, hooks: Sequence[Hook],
         net,
         hooks,
         optimizer=optimizer,
+        loss=experiment.own.loss or nn.functional.cross_entropy,
         batch_size=training.batch_size,
         seed=seed,
         gradient=training.gradient,

@@ -13,12 +13,11 @@ from devsim.experiment.document import Document
 from devsim.experiment.progress import Progress
 from devsim.experiment.training.build import choose_device
 from devsim.experiment.training.inspection import inspect_network, weight_sizes
-from devsim.experiment.training.network import build_network
 from devsim.experiment.training.process_group import joined_group
 from devsim.experiment.training.scores import tables
 from devsim.experiment.training.selection import results_of, total_epochs, train
 from devsim.experiment.training.settings import read_experiment
-from devsim.experiment.training.tasks import build_tasks
+from devsim.experiment.training.subjects import as_built, network_of, tasks_of
 from devsim.experiment.training.trials import TrialRunner
 from devsim.report.page import write_report
 from devsim.runs.folder import RunFolder, versions
@@ -42,9 +41,11 @@ def _run(
     group: ProcessGroup,
 ) -> dict[str, Any] | None:
     experiment = read_experiment(document)
-    device, tasks, hardware = choose_device(device_name), build_tasks(experiment), experiment.hardware
+    device, tasks = choose_device(device_name), tasks_of(experiment)
+    experiment = as_built(experiment, tasks, device)
+    hardware = experiment.hardware
     # What is wrong should show before a folder is made.
-    initial = weight_sizes(build_network(experiment, tasks, experiment.seeds[0], device))
+    initial = weight_sizes(network_of(experiment, tasks, experiment.seeds[0], device))
     record = document.record(hardware.neurons, experiment.settings(), dict(tasks[0].hashes)) | {
         "data_credit": tasks[0].credit,
         "tasks": [

@@ -9,6 +9,8 @@ import pandas as pd
 
 from devsim.experiment.training.trials import Trial
 
+_WRITES = ("cells", "writes", "most_writes", "write_energy", "failed_cells")
+
 
 def validation_score(trial: Trial) -> float:
     return float(np.mean(trial.validation[-1]))
@@ -33,6 +35,9 @@ def summary(trials: list[Trial]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for name, values in pd.DataFrame(map(_scores, trials)).items():
         found |= {name: float(values.mean()), f"{name}_std": float(values.std()) if len(trials) > 1 else None}
+    for name in _WRITES:
+        counts = [(trial.writes or {}).get(name) for trial in trials]
+        found[name] = None if None in counts else float(np.mean(np.array(counts)))
     return found | {
         "accuracy_matrix": np.mean([trial.test for trial in trials], 0).tolist(),
         "strength": trials[0].strength,

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from devsim.analysis.time_step import step_advice
 from devsim.errors import DevsimError
 from devsim.experiment.training.accurate_check import accurate_check
+from devsim.experiment.training.controls import CONTROLS, finding
 from devsim.experiment.training.scores import summary, validation_score
 from devsim.experiment.training.settings import Experiment
+from devsim.experiment.training.subjects import is_silent
+from devsim.experiment.training.tasks import flattening_warning
 from devsim.experiment.training.trials import Trial, TrialRunner
 from devsim.sweeps.resumable import ProcessGroup
 
@@ -20,6 +23,7 @@ _NOTABLE = 0.02  # a difference in accuracy
 class Outcome:
     candidates: dict[str, list[Trial]]  # by method: each strength with the first seed
     chosen: dict[str, list[Trial]]  # by method: the best strength with each seed
+    controls: dict[str, dict[str, Any]] = field(default_factory=dict)  # their scores
 
     @property
     def best(self) -> Trial:
@@ -29,11 +33,33 @@ class Outcome:
 
 
 def total_epochs(experiment: Experiment) -> int:
-    trials = sum(max(len(m.strengths), 1) + len(experiment.seeds) - 1 for m in experiment.methods.values())
-    return trials * experiment.tasks.count * experiment.training.epochs
+    trials = [max(len(m.strengths), 1) + len(experiment.seeds) - 1 for m in experiment.methods.values()]
+    controls = len(CONTROLS) * max(trials) * experiment.controls
+    return (sum(trials) + controls) * experiment.tasks.count * experiment.training.epochs
 
 
 def train(runner: TrialRunner, group: ProcessGroup) -> Outcome:
+    outcome = _train_methods(runner, group)
+    names = CONTROLS if runner.experiment.controls else ()
+    return replace(
+        outcome, controls={name: _control(runner, name, outcome.best.method, group) for name in names}
+    )
+
+
+def _control(runner: TrialRunner, name: str, method: str, group: ProcessGroup) -> dict[str, Any]:
+    """It learns by the best method, with a strength chosen for itself. Without a memory, the full gradient is exact."""
+    experiment = runner.experiment
+    training = replace(experiment.training, gradient="full", window=None)
+    control = replace(
+        experiment, control=name, methods={method: experiment.methods[method]}, training=training
+    )
+    runner = replace(runner, experiment=control, folder=runner.folder.subfolder(f"controls/{name}"))
+    trials = _train_methods(runner, group).chosen[method]
+    silent = is_silent(runner.trained(trials[0]).net, runner.tasks[0])
+    return summary(trials) | {"method": method, "silent": silent}
+
+
+def _train_methods(runner: TrialRunner, group: ProcessGroup) -> Outcome:
     """The strength is chosen on the first seed's validation samples; the test samples have no say."""
     methods, (first_seed, *other_seeds) = runner.experiment.methods, runner.experiment.seeds
     planned = [
@@ -50,6 +76,8 @@ def train(runner: TrialRunner, group: ProcessGroup) -> Outcome:
 def results_of(runner: TrialRunner, outcome: Outcome) -> dict[str, Any]:
     experiment, profile = runner.experiment, runner.experiment.hardware.neurons
     warnings = [step_advice(profile, profile.parameters)]
+    if experiment.own.network is None:
+        warnings.append(flattening_warning(experiment, runner.tasks))
     if profile.provenance.get("verdict") == "poor":
         warnings.append(
             f"The profile {profile.name!r} comes from a poor fit, so the network is only roughly of that device."
@@ -79,10 +107,17 @@ def results_of(runner: TrialRunner, outcome: Outcome) -> dict[str, Any]:
             f"Solved accurately, the circuit answers {solved:.1%} correctly where the fixed step answers "
             f"{fixed:.1%}. Train with more substeps."
         )
+    methods = {name: summary(trials) for name, trials in outcome.chosen.items()}
+    if outcome.controls:
+        warnings.append(finding(methods[outcome.best.method], outcome.controls, len(experiment.seeds)))
     return {
         "setting": experiment.tasks.setting if experiment.tasks.count > 1 else None,
-        "methods": {name: summary(trials) for name, trials in outcome.chosen.items()},
-        "step": {name: getattr(profile, name) for name in ("dt", "substeps", "input_scale", "input_offset")},
+        "methods": methods,
+        "controls": outcome.controls or None,
+        "step": {
+            name: getattr(profile, name)
+            for name in ("dt", "substeps", "input_scale", "input_offset", "drive_range")
+        },
         "check": check,
         "warnings": [warning for warning in warnings if warning],
     }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from devsim.config.field import Field
@@ -12,6 +12,7 @@ from devsim.experiment.training.data_settings import Data, Tasks, read_data, rea
 from devsim.experiment.training.hardware import Hardware, read_hardware
 from devsim.experiment.training.methods import Method, read_methods
 from devsim.experiment.training.network_settings import Network, read_network
+from devsim.experiment.training.own import Own
 from devsim.learn.trainer import GRADIENTS
 
 
@@ -25,6 +26,7 @@ class Training:
     gradient: str
     window: int | None
     defect_aware: bool
+    seen_classes: bool  # the softmax runs over the classes learned so far
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,9 @@ class Experiment:
     check: int  # test samples to solve accurately
     tensorboard: bool
     document: Field  # for placing errors that only show later
+    controls: bool = False
+    control: str | None = None  # the one that this experiment is
+    own: Own = field(default_factory=Own)
 
     def settings(self) -> dict[str, Any]:
         """Return every setting, defaults included, as an experiment file would state it."""
@@ -53,6 +58,8 @@ class Experiment:
             "synapses": self.hardware.settings(),
             "methods": {name: method.settings() for name, method in self.methods.items()},
             "check": self.check,
+            "controls": self.controls,
+            "own": self.own.settings(),
             "seeds": self.seeds,
             "memory_budget": self.memory_budget and f"{self.memory_budget / 1e6:f} MB",
         }
@@ -72,12 +79,20 @@ def read_experiment(source: Document) -> Experiment:
         raise get("training").error(
             "pulses act on the real cells, so training sees their defects. Drop defect_aware."
         )
+    own, tasks = source.own or Own(), read_tasks(long_form(get("tasks")))
+    if training.seen_classes and tasks.setting != "class" and not own.stream:
+        raise get("training").error("seen_classes is for 'tasks: {setting: class}'. Leave it out.")
+    if own.ignores_profile and not training.defect_aware:
+        raise get("training").error(
+            "defect_aware: false needs an ideal twin of your network. Pass a function of the profile as network=."
+        )
+    own.check_reaches(document)
     return Experiment(
         name=source.name,
         title=source.title(source.name),
         hardware=hardware,
         data=read_data(long_form(get("data"))),
-        tasks=read_tasks(long_form(get("tasks"))),
+        tasks=tasks,
         network=read_network(long_form(get("network")), hardware),
         training=training,
         methods=read_methods(get("methods", ["none"])),
@@ -86,6 +101,8 @@ def read_experiment(source: Document) -> Experiment:
         check=get("check", 500).integer(least=0),
         tensorboard=get("tensorboard", False).flag(),
         document=document,
+        controls=get("controls", False).flag(),
+        own=own,
     )
 
 
@@ -98,6 +115,7 @@ def _training(section: Field) -> Training:
     return Training(
         gradient=gradient,
         defect_aware=section.get("defect_aware", True).flag(),
+        seen_classes=section.get("seen_classes", False).flag(),
         schedule=section.get("schedule", "constant").choice(("constant", "cosine")),
         window=None if window.value is None else window.integer(),
         epochs=section.get("epochs", 10).integer(),

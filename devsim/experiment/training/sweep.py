@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import torch
 
 from devsim.errors import warn_once
 from devsim.experiment.document import Document
@@ -21,7 +22,7 @@ from devsim.experiment.training.build import choose_device
 from devsim.experiment.training.process_group import joined_group
 from devsim.experiment.training.selection import results_of, total_epochs, train
 from devsim.experiment.training.settings import Experiment
-from devsim.experiment.training.tasks import build_tasks
+from devsim.experiment.training.subjects import as_built, network_of, tasks_of
 from devsim.experiment.training.trials import TrialRunner
 from devsim.report.page import write_report
 from devsim.runs.folder import RunFolder, versions
@@ -41,14 +42,17 @@ def run_training_sweep(
     axes = read_axes(document)
     combinations = itertools.product(*(axis.values for axis in axes.values()))
     experiments = [experiment_at(document, dict(zip(axes, values, strict=True))) for values in combinations]
-    first = experiments[0]
+    tasks = tasks_of(experiments[0])
+    first = as_built(experiments[0], tasks, torch.device("cpu"))
     settings = first.settings() | {
         "vary": {key: [value.plain() for value in axis.values] for key, axis in axes.items()}
     }
-    record = document.record(first.hardware.neurons, settings, dict(build_tasks(first)[0].hashes))
+    record = document.record(first.hardware.neurons, settings, dict(tasks[0].hashes))
     record |= {"kind": "train_sweep", "versions": versions("torch", "numba", "numpy")}
     if here := given("scheduler").value is None:
-        choose_device(device)
+        network_of(
+            first, tasks, first.seeds[0], choose_device(device)
+        )  # what is wrong shows before a folder is made
 
     with joined_group() as group:
         folder = group.from_leader(lambda: (RunFolder.reopen if resume else RunFolder.begin)(record, out))
@@ -87,7 +91,8 @@ class _Points(Parts[_Point, dict[str, Any]]):
 def _train(
     experiment: Experiment, device: str | None, folder: RunFolder, progress: Progress
 ) -> dict[str, Any]:
-    runner = TrialRunner(experiment, build_tasks(experiment), choose_device(device), folder, progress)
+    tasks, chosen = tasks_of(experiment), choose_device(device)
+    runner = TrialRunner(as_built(experiment, tasks, chosen), tasks, chosen, folder, progress)
     return results_of(runner, train(runner, ALONE))
 
 
@@ -115,11 +120,16 @@ def _finish(
         for method, scores in results["methods"].items():
             row = dict(zip(axes, values, strict=True)) | {"method": method, "strength": scores["strength"]}
             row |= {name + suffix: scores[name + suffix] for name in _SCORES for suffix in ("", "_std")}
+            if scores.get("cells"):
+                row |= {name: scores[name] for name in ("writes", "write_energy", "failed_cells")}
             if (check := results["check"]) and check["trial"].startswith(f"{method}-"):
                 row |= {
                     "accurate_accuracy": check["accuracy"]["accurate"],
                     "energy": check["energy"]["total"],
                 }
+                row |= {key: check.get(key) for key in ("reverse_biased", "mean_power", "peak_current")}
+            for name, control in (results.get("controls") or {}).items():
+                row |= {f"{name}_accuracy": control["final_accuracy"]} if control["method"] == method else {}
             rows.append(row)
     warnings = list(dict.fromkeys(warning for results in found for warning in results["warnings"]))[:5]
     for warning in warnings:

@@ -6,19 +6,20 @@ import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from devsim.data.tasks import Task
 from devsim.experiment.progress import Progress
-from devsim.experiment.training.build import build_trainer
-from devsim.experiment.training.network import build_network
+from devsim.experiment.training.build import build_trainer, only_classes_of
 from devsim.experiment.training.settings import Experiment
+from devsim.experiment.training.subjects import network_of
 from devsim.export.checkpoint import read_tensors, write_network, write_tensors
-from devsim.learn.anchors import Anchors
 from devsim.learn.tensorboard import TensorBoard
 from devsim.learn.trainer import Hook, Trainer
+from devsim.nn.writes import writes
 from devsim.runs.folder import RunFolder
 from devsim.sweeps.parts import Parts
 from devsim.sweeps.resumable import ProcessGroup, in_turn, resumable_map
@@ -37,6 +38,7 @@ class Trial:
     losses: list[float] = field(default_factory=list)  # epoch by epoch, through all the tasks
     batches: int = 0
     seconds: float = 0.0
+    writes: dict[str, Any] | None = None  # to its pulsed cells, at the end
 
     @property
     def name(self) -> str:
@@ -120,9 +122,9 @@ class TrialRunner:
 
     def _run(self, trial: Trial) -> Trial:
         experiment, tasks = self.experiment, self.tasks
-        net = chip = build_network(experiment, tasks, trial.seed, self.device)
+        net = chip = network_of(experiment, tasks, trial.seed, self.device)
         if not experiment.training.defect_aware:
-            net = build_network(
+            net = network_of(
                 replace(experiment, hardware=experiment.hardware.ideal()), tasks, trial.seed, self.device
             )
         method = experiment.methods[trial.method].hook(net, trial.strength)
@@ -137,7 +139,7 @@ class TrialRunner:
             trial = self._restore(states.read(trial), tester, net, method)
         else:
             trial.untrained = accuracies("test") if len(tasks) > 1 else []
-        hooks = [_Log(trial, self.progress), method]
+        hooks = [_Log(trial, self.progress), method, *experiment.own.hooks_for(net)]
         board = experiment.tensorboard and TensorBoard(
             self.folder.path / "tensorboard" / trial.name, trial.batches
         )
@@ -147,9 +149,12 @@ class TrialRunner:
             # Each task has seeds of its own, so that a resumed run draws what an unbroken one would.
             torch.manual_seed(trial.seed * 1000 + index)
             trainer.generator.manual_seed(trial.seed * 1000 + index)
-            trainer.fit(tasks[index], experiment.training.epochs)
-            trial.validation.append(accuracies("validation"))
-            trial.test.append(accuracies("test"))
+            with only_classes_of(
+                tasks[: index + 1], *({net, chip} if experiment.training.seen_classes else ())
+            ):
+                trainer.fit(tasks[index], experiment.training.epochs)
+                trial.validation.append(accuracies("validation"))
+                trial.test.append(accuracies("test"))
             trial.seconds += time.perf_counter() - began
             if board:
                 board.writer.add_scalar(
@@ -157,13 +162,14 @@ class TrialRunner:
                 )
                 board.writer.close()
             if index + 1 < len(tasks):
-                held = method.state_dict() if isinstance(method, Anchors) else {}
+                held = method.state_dict() if hasattr(method, "state_dict") else {}
                 tensors = {
                     f"{part}.{k}": v
                     for part, d in (("net", net.state_dict()), ("method", held))
                     for k, v in d.items()
                 }
                 states.store(trial, (trial, tensors))
+        trial.writes = counted if (counted := writes(chip))["cells"] else None
         write_network(chip, self.folder.path / trial.checkpoint, input_shape=tasks[0].train.x.shape[1:])
         return trial
 
@@ -174,7 +180,7 @@ class TrialRunner:
             for p in ("net.", "method.")
         }
         net.load_state_dict(parts["net."])
-        if isinstance(method, Anchors):
+        if hasattr(method, "load_state_dict"):
             method.load_state_dict(parts["method."])
         else:
             for task in self.tasks[: len(trial.test)]:
@@ -184,7 +190,7 @@ class TrialRunner:
 
     def trained(self, trial: Trial) -> Trainer:
         """Return a trainer around the network that `trial` ended with."""
-        net = build_network(self.experiment, self.tasks, trial.seed, self.device)
+        net = network_of(self.experiment, self.tasks, trial.seed, self.device)
         # Not load_network, which wants the very same profile: a resumed run's may differ in its last digits.
         net.load_state_dict(read_tensors(self.folder.path / trial.checkpoint)[0])
         return build_trainer(self.experiment, net, [], trial.seed)
