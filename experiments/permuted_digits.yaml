@@ -6,10 +6,11 @@ tasks: {kind: permuted, count: 5}
 network:
   hidden: [256, 256]
   steps: 16
+  reset_grad: detach
 training:
   epochs: 10
   batch_size: 64
-  learning_rate: 5e-3
+  learning_rate: 2e-2
 methods:
   none:
   ewc:
