@@ -8,6 +8,7 @@ from .analysis.commands import iv as iv
 from .analysis.commands import simulate as simulate
 from .errors import DevsimError as DevsimError
 from .errors import DevsimWarning as DevsimWarning
+from .experiment.api import run as run
 from .export.checkpoint import load_network as load_network
 from .export.checkpoint import save_network as save_network
 from .export.nir_graph import to_nir as to_nir
