@@ -7,15 +7,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
 from devsim.config.units import format_quantity
-from devsim.report.style import COLOURS, label_axis, logarithmic, panels
+from devsim.report.style import COLOURS, GREY, label_axis, logarithmic, panels
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _MAX_PANELS = 6
+_CONTROLS = {  # column: title, then marker and line
+    "non_spiking_accuracy": ("non-spiking control", "s:"),
+    "memoryless_accuracy": ("memoryless control", "x--"),
+}
 Units = dict[str, str | None]  # None for text
 
 
@@ -45,6 +50,7 @@ def _against(table: pd.DataFrame, x: str, others: list[str], units: Units) -> Fi
     figure, axes = panels(
         columns, -(-len(groups) // columns), height=0.4 + 3 * -(-len(groups) // columns), sharey=True
     )
+    controls = {column: style for column, (_, style) in _CONTROLS.items() if column in table}
     for ax, (held, rows) in zip(axes, groups, strict=False):
         lines = list(rows.groupby(others[0], sort=False)) if others else [(None, rows)]
         ordered = others and units[others[0]] is not None and len(lines) > 2
@@ -64,6 +70,9 @@ def _against(table: pd.DataFrame, x: str, others: list[str], units: Units) -> Fi
                 ms=4,
                 capsize=2,
             )
+            for column, style in controls.items():
+                join = "" if units[x] is None else style[1:]
+                ax.plot(at, line[column], style[0] + join, color=colour if others else GREY, ms=4, lw=1)
         ax.set_title(
             ", ".join(f"{key}: {shown(v, units[key])}" for key, v in zip(others[1:], held, strict=True))
         )
@@ -77,6 +86,11 @@ def _against(table: pd.DataFrame, x: str, others: list[str], units: Units) -> Fi
     axes[0].set_ylabel("final test accuracy")
     if others:
         figure.legend(*axes[0].get_legend_handles_labels(), loc="outside right center", title=others[0])
+    if controls:
+        marks = [Line2D([], [], color=GREY, marker=s[0], ls=s[1:], ms=4, lw=1) for s in controls.values()]
+        figure.legend(
+            marks, [_CONTROLS[column][0] for column in controls], loc="outside upper right", ncols=2
+        )
     return figure
 
 
