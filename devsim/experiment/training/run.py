@@ -45,13 +45,16 @@ def _run(
     experiment = as_built(experiment, tasks, device)
     hardware = experiment.hardware
     # What is wrong should show before a folder is made.
-    initial = weight_sizes(network_of(experiment, tasks, experiment.seeds[0], device))
-    record = document.record(hardware.neurons, experiment.settings(), dict(tasks[0].hashes)) | {
+    initial = weight_sizes(net := network_of(experiment, tasks, experiment.seeds[0], device))
+    experiment.own.hooks_for(net)
+    profile = hardware.neurons if experiment.has_neurons else None
+    record = document.record(profile, experiment.settings(), dict(tasks[0].hashes)) | {
         "data_credit": tasks[0].credit,
         "tasks": [
             {"name": t.name, "train": len(t.train), "validation": len(t.validation), "test": len(t.test)}
             for t in tasks
         ],
+        "sequences": tasks[0].sequential,
         "device": str(device),
         "versions": versions("torch", "numba", "numpy"),
     }
@@ -67,9 +70,10 @@ def _run(
         folder.write_table(name, table)
     if results["check"]:
         folder.write_table("energy.csv", pd.DataFrame(results["check"]["layers"]))
-    inside = inspect_network(runner.trained(outcome.best), tasks[-1], folder)
-    results["backend"] = inside.pop("backend")
-    results["warnings"] += filter(None, [inside.pop("diagnosis")])
+    inside = inspect_network(runner.trained(outcome.best), tasks[-1], folder) if profile else {}
+    inside["network"] = None if experiment.own.network is None else repr(net)
+    results["backend"] = inside.pop("backend", None)
+    results["warnings"] += filter(None, [inside.pop("diagnosis", None)])
     for warning in results["warnings"]:
         warn_once(warning)
     window = window_of(hardware.neurons)

@@ -7,7 +7,7 @@ from typing import Any
 
 from devsim.analysis.time_step import step_advice
 from devsim.errors import DevsimError
-from devsim.experiment.training.accurate_check import accurate_check
+from devsim.experiment.training.accurate_check import accurate_check, check_warnings
 from devsim.experiment.training.controls import CONTROLS, finding
 from devsim.experiment.training.scores import summary, validation_score
 from devsim.experiment.training.settings import Experiment
@@ -16,7 +16,7 @@ from devsim.experiment.training.tasks import flattening_warning
 from devsim.experiment.training.trials import Trial, TrialRunner
 from devsim.sweeps.resumable import ProcessGroup
 
-_NOTABLE = 0.02  # a difference in accuracy
+_STEP = ("dt", "substeps", "input_scale", "input_offset", "drive_range")
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def _train_methods(runner: TrialRunner, group: ProcessGroup) -> Outcome:
 
 def results_of(runner: TrialRunner, outcome: Outcome) -> dict[str, Any]:
     experiment, profile = runner.experiment, runner.experiment.hardware.neurons
-    warnings = [step_advice(profile, profile.parameters)]
+    warnings = [step_advice(profile, profile.parameters)] if experiment.has_neurons else []
     if experiment.own.network is None:
         warnings.append(flattening_warning(experiment, runner.tasks))
     if profile.provenance.get("verdict") == "poor":
@@ -99,25 +99,20 @@ def results_of(runner: TrialRunner, outcome: Outcome) -> dict[str, Any]:
             warnings.append(
                 f"The accurate solver could not run the network, so there is no energy either: {error}"
             )
-    fixed, solved, samples = (
-        check["accuracy"][key] if check else 1 for key in ("fixed_step", "accurate", "samples")
-    )
-    if fixed - solved > max(_NOTABLE, 4 / samples):
-        warnings.append(
-            f"Solved accurately, the circuit answers {solved:.1%} correctly where the fixed step answers "
-            f"{fixed:.1%}. Train with more substeps."
-        )
+    warnings += check_warnings(check, profile) if check else []
     methods = {name: summary(trials) for name, trials in outcome.chosen.items()}
-    if outcome.controls:
-        warnings.append(finding(methods[outcome.best.method], outcome.controls, len(experiment.seeds)))
+    found = (
+        finding(methods[outcome.best.method], outcome.controls, len(experiment.seeds))
+        if outcome.controls
+        else None
+    )
+    warnings.append(found)
     return {
         "setting": experiment.tasks.setting if experiment.tasks.count > 1 else None,
         "methods": methods,
         "controls": outcome.controls or None,
-        "step": {
-            name: getattr(profile, name)
-            for name in ("dt", "substeps", "input_scale", "input_offset", "drive_range")
-        },
+        "finding": found,
+        "step": {name: getattr(profile, name) for name in _STEP} if experiment.has_neurons else None,
         "check": check,
         "warnings": [warning for warning in warnings if warning],
     }

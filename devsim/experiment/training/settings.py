@@ -46,6 +46,7 @@ class Experiment:
     document: Field  # for placing errors that only show later
     controls: bool = False
     control: str | None = None  # the one that this experiment is
+    has_neurons: bool = True  # the user's own network need not
     own: Own = field(default_factory=Own)
 
     def settings(self) -> dict[str, Any]:

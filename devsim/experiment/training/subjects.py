@@ -13,7 +13,7 @@ from devsim.analysis.time_step import with_time_step
 from devsim.data.tasks import Task
 from devsim.errors import DevsimError, warn_once
 from devsim.experiment.training.controls import MEMORYLESS, NON_SPIKING, as_control
-from devsim.experiment.training.network import build_network
+from devsim.experiment.training.network import build_network, initialize_network
 from devsim.experiment.training.own import Own
 from devsim.experiment.training.settings import Experiment
 from devsim.experiment.training.tasks import build_tasks, with_steps
@@ -51,9 +51,11 @@ def network_of(experiment: Experiment, tasks: Sequence[Task], seed: int, device:
         net = experiment.own.new_network(experiment.hardware.neurons, tasks, seed).to(device)
     if experiment.control:
         as_control(net, experiment.control)
-    if experiment.control == MEMORYLESS:
+    if experiment.control == MEMORYLESS and experiment.own.network is not None:
         x, forward = _first_batch(net, tasks[0], _SAMPLES)
         initialize(net, x, experiment.network.initial_rate, forward)
+    elif experiment.control == MEMORYLESS or (experiment.control and experiment.network.output):
+        initialize_network(experiment, net, tasks)
     return net
 
 
@@ -128,7 +130,7 @@ def as_built(experiment: Experiment, tasks: Sequence[Task], device: torch.device
     held = {"synapses": cells and cells.profile, "update": cells.update if cells else UPDATES[0]}
     experiment = replace(experiment, hardware=replace(experiment.hardware, **held))
     if not calls.steps:
-        return replace(experiment, check=0, controls=False)
+        return replace(experiment, check=0, controls=False, has_neurons=False)
     layer, steps = next(iter(calls.steps.items()))
     circuit = layer.circuit
     neurons = with_time_step(layer.profile).replace(

@@ -47,7 +47,9 @@ def run_training_sweep(
     settings = first.settings() | {
         "vary": {key: [value.plain() for value in axis.values] for key, axis in axes.items()}
     }
-    record = document.record(first.hardware.neurons, settings, dict(tasks[0].hashes))
+    record = document.record(
+        first.hardware.neurons if first.has_neurons else None, settings, dict(tasks[0].hashes)
+    )
     record |= {"kind": "train_sweep", "versions": versions("torch", "numba", "numpy")}
     if here := given("scheduler").value is None:
         network_of(
@@ -131,7 +133,10 @@ def _finish(
             for name, control in (results.get("controls") or {}).items():
                 row |= {f"{name}_accuracy": control["final_accuracy"]} if control["method"] == method else {}
             rows.append(row)
-    warnings = list(dict.fromkeys(warning for results in found for warning in results["warnings"]))[:5]
+    # That the dynamics add nothing at a poor point is no news.
+    best = max(found, key=lambda results: max(each["final_accuracy"] for each in results["methods"].values()))
+    others = [text for results in found for text in results["warnings"] if text != results.get("finding")]
+    warnings = list(dict.fromkeys([*best["warnings"], *others]))[:5]
     for warning in warnings:
         warn_once(warning)
     summary = {"points": rows, "units": dict(zip(axes, units, strict=True)), "warnings": warnings}
