@@ -13,6 +13,7 @@ def print_result(kind: str, result: dict[str, Any]) -> None:
     printers = {
         "train": _training,
         "train_sweep": _variations,
+        "unsupervised": _unsupervised,
         "fit": _fit_each if "yield" in result else _fit,
     }
     (printers | {"iv": _iv, "simulate": _simulation, "sweep": _sweep})[kind](result)
@@ -67,14 +68,18 @@ def _training(result: dict[str, Any]) -> None:
     if result["setting"]:
         print(f"\nSetting: {result['setting']}-incremental")
     if check := result["check"]:
-        accuracy, energy = check["accuracy"], check["energy"]
-        print(
-            f"\n{check['trial']} on {accuracy['samples']} test samples: {accuracy['fixed_step']:.1%} with the fixed "
-            f"step, {accuracy['accurate']:.1%} solved accurately"
-        )
-        for kind in (kind for kind in ("neurons", "synapses") if energy[kind] is not None):
-            print(f"Energy of the {kind} for each inference: {format_quantity(energy[kind], 'J', 3)}")
-        _print_demands(check)
+        _print_check(check["trial"], check)
+
+
+def _unsupervised(result: dict[str, Any]) -> None:
+    scores = {"learned by STDP": result, "untrained": result["untrained"]}
+    rows = [(name, f"{each['accuracy']:.1%}", f"{each['silent']:.1%}") for name, each in scores.items()]
+    print_table(("weights", "test accuracy", "no answer"), rows)
+    if result["writes"] is not None:
+        print()
+        print_table(("writes", "write energy", "failed cells"), [_writing(result)])
+    if check := result["check"]:
+        _print_check("The first seed", check)
 
 
 def _writing(sums: dict[str, Any]) -> tuple[str, str, str]:
@@ -82,7 +87,14 @@ def _writing(sums: dict[str, Any]) -> tuple[str, str, str]:
     return f"{sums['writes']:,.0f}", energy, f"{sums['failed_cells']:,.0f}"
 
 
-def _print_demands(check: dict[str, Any]) -> None:
+def _print_check(network: str, check: dict[str, Any]) -> None:
+    accuracy, energy = check["accuracy"], check["energy"]
+    print(
+        f"\n{network} on {accuracy['samples']} test samples: {accuracy['fixed_step']:.1%} with the fixed "
+        f"step, {accuracy['accurate']:.1%} solved accurately"
+    )
+    for kind in (kind for kind in ("neurons", "synapses") if energy[kind] is not None):
+        print(f"Energy of the {kind} for each inference: {format_quantity(energy[kind], 'J', 3)}")
     for key, title, unit in (("mean_power", "Mean power", "W"), ("peak_current", "Peak current", "A")):
         if check.get(key) is not None:
             print(f"{title}: {format_quantity(check[key], unit, 3)}")

@@ -23,6 +23,7 @@ KEYS = {
         *("data", "tasks", "network", "training", "methods", "seeds", "memory_budget"),
         *("spread", "synapses", "check", "controls", "tensorboard", "vary", "scheduler"),
     ),
+    "unsupervised": ("data", "network", "stdp", "training", "seeds", "spread", "synapses", "check"),
 } | {
     kind: tuple(option.name for option in command.options if option.name not in _COMMON)
     for kind, command in COMMANDS.items()
@@ -109,6 +110,10 @@ def _names(settings: Field) -> Collection[str]:
 def assign(settings: Field, kind: str, key: str, value: Field) -> None:
     """Set a dotted key. One that the experiment does not know belongs to the profile."""
     path = key.split(".", 1 if key.startswith("vary.") else -1)
+    if path[0] == "vary" and "vary" not in KEYS[kind]:
+        raise value.error(
+            f"an experiment of kind {kind} has no 'vary'. Run it once for each value, with --set."
+        )
     *parents, last = path if path[0] in (*_COMMON, *KEYS[kind]) else ["parameters", *path]
     if len(parents) > 1 and parents[0] in ("parameters", "spread"):
         # A circuit's names hold dots themselves, as X2.V_th does.

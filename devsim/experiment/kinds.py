@@ -28,12 +28,16 @@ def carry_out(
         from devsim.experiment.training.run import run_training
 
         return run_training(document, out, device, resume, progress)
+    command = COMMANDS.get(document.kind)
+    if resume and not (command and command.resumes):
+        raise DevsimError(f"--resume: an experiment of kind {document.kind} keeps no parts. Leave it out.")
+    if command is None:
+        from devsim.experiment.unsupervised.run import run_unsupervised
+
+        return run_unsupervised(document, out, device, progress)
     if device is not None:
         raise DevsimError(
             f"--device: it is for training, but this experiment's kind is {document.kind}. Leave it out."
         )
-    command = COMMANDS[document.kind]
-    if resume and not command.resumes:
-        raise DevsimError(f"--resume: an experiment of kind {document.kind} keeps no parts. Leave it out.")
     runner = resolve_name(command.runner)
     return runner(document, out, resume, progress) if command.resumes else runner(document, out)

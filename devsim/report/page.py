@@ -8,6 +8,7 @@ from __future__ import annotations
 import base64
 import io
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -48,12 +49,18 @@ def write_report(folder: RunFolder, target: Path | None = None) -> Path:
         )
     try:
         with matplotlib.rc_context(style.SETTINGS):
-            profile = load_profile(record["profile"])
+            # A user's own network may have no device.
+            bare = record["kind"] == "train" and not record["profile"]
+            profile = None if bare else load_profile(record["profile"])
             figures, values = _KINDS[record["kind"]](folder, record, profile)
             images = {
                 name: _save(figure, target / "figures" / f"{name}.svg") for name, figure in figures.items()
             }
-        values |= {"profile": profile, "equations": equation_lines(profile.model), "images": images}
+        values |= {
+            "profile": profile,
+            "equations": profile and equation_lines(profile.model),
+            "images": images,
+        }
         page = _templates.get_template(f"{record['kind']}.html").render(record | values)
     except (LookupError, AttributeError, TypeError, jinja2.UndefinedError) as error:
         raise DevsimError(
@@ -135,31 +142,43 @@ def _variations(folder: RunFolder, record: dict[str, Any], profile: Profile) -> 
     return figures, {"titles": training_figures.METHOD_TITLES}
 
 
-def _training_run(folder: RunFolder, record: dict[str, Any], profile: Profile) -> _Content:
-    inspected = record["inspected"]
-    monitor, methods = folder.read_table("monitor.csv"), record["results"]["methods"]
-    figures = {
-        "learning_curves": training_figures.learning_curves(folder.read_table("training.csv")),
-        **training_figures.inside_figures(folder, inspected, profile),
-        "cost_per_step": training_figures.cost_per_step(monitor),
-    }
+def _training_run(folder: RunFolder, record: dict[str, Any], profile: Profile | None) -> _Content:
+    inspected, methods = record["inspected"], record["results"]["methods"]
+    figures = {"learning_curves": training_figures.learning_curves(folder.read_table("training.csv"))}
+    costs: dict[str, Any] = {"costs": [], "memory": 0}
+    if profile:
+        monitor = folder.read_table("monitor.csv")
+        figures |= training_figures.inside_figures(folder, inspected, profile)
+        figures["cost_per_step"] = training_figures.cost_per_step(monitor)
+        sums = monitor.groupby("layer", sort=False).agg(
+            {"spike_rate": "mean", "saved_bytes": "sum", "neurons": "sum"}
+        )
+        costs = {"costs": sums.reset_index().to_dict("records"), "memory": monitor.memory_bytes.max()}
     if len(record["tasks"]) > 1:
         figures["accuracy_matrices"] = training_figures.accuracy_matrices(methods)
         figures["forgetting_curves"] = training_figures.forgetting_curves(folder.read_table("accuracy.csv"))
-    sums = monitor.groupby("layer", sort=False).agg(
-        {"spike_rate": "mean", "saved_bytes": "sum", "neurons": "sum"}
-    )
     return figures, {
         "titles": training_figures.METHOD_TITLES,
         "best": inspected["method"],
         "synapses": (synapses := record["settings"]["synapses"]) and load_profile(synapses["profile"]),
         "selection": folder.read_table("selection.csv").to_dict("records"),
-        "costs": sums.reset_index().to_dict("records"),
-        "memory": monitor.memory_bytes.max(),
+        **costs,
     }
 
 
-_KINDS = {
+def _unsupervised(folder: RunFolder, record: dict[str, Any], profile: Profile) -> _Content:
+    from devsim.report.unsupervised_figures import MOST_DRAWN, accuracy_curves, learned_weights
+
+    weights, names = folder.read_table("weights.csv"), folder.read_table("neurons.csv")["class"]
+    figures = {
+        "weights": learned_weights(weights.to_numpy(float), names.to_numpy(), record["sample_shape"]),
+        "accuracy": accuracy_curves(folder.read_table("accuracy.csv")),
+    }
+    return figures, {"most_drawn": MOST_DRAWN}
+
+
+_KINDS: dict[str, Callable[..., _Content]] = {
+    "unsupervised": _unsupervised,
     "train": _training_run,
     "iv": _iv,
     "simulate": _simulation,

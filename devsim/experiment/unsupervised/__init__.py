@@ -1,0 +1,1 @@
+"""Experiments that learn without labels, by STDP."""
