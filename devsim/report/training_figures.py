@@ -194,6 +194,8 @@ def cost_per_step(monitor: pd.DataFrame) -> Figure:
     memory.set(title="Memory kept for the backward pass", xlabel="time step", ylim=(0, None))
     label_axis(memory.yaxis, "up to this step", "B")
     _whole_ticks(rate.xaxis, memory.xaxis)
+    if not monitor.saved_bytes.any():  # as in a reservoir
+        memory.set(ylim=(0, 1), yticks=[0])
     if monitor.spike_rate.isna().all():
         rate.text(0.5, 0.5, "the layers pass on no spikes", ha="center", color=GREY, transform=rate.transAxes)
         rate.set(xticks=[], yticks=[])

@@ -192,3 +192,22 @@ def test_a_network_with_its_own_loop_and_names_can_be_inspected(tmp_path):
     inside = inspect_network(devsim.Trainer(net), task, RunFolder(tmp_path))
     assert (inside["layers"], inside["chunk"], inside["traced"]["steps"]) == ({"cells": 9}, None, 6)
     assert list(weight_sizes(net)) == ["a"]
+
+
+@pytest.mark.long
+def test_the_order_task_is_solved_only_with_the_right_time_constant():
+    accuracies = []
+    for capacitor in ("0.1nF", "1nF"):
+        experiment, [task], net = built(f"C_m={capacitor}", name="temporal_order")
+        trainer = build_trainer(experiment, net, [], 0)
+        trainer.fit(task, experiment.training.epochs)
+        accuracies.append(trainer.evaluate(task))
+    assert accuracies[1] >= max(0.9, accuracies[0] + 0.4)
+
+
+@pytest.mark.long
+def test_the_reservoir_owes_its_accuracy_to_the_devices_memory(cli):
+    result = run(cli, "reservoir", "--set=training.epochs=2", "--set=check=6")
+    assert result["methods"]["none"]["final_accuracy"] > 0.95
+    assert result["controls"]["memoryless"]["final_accuracy"] < 0.22
+    assert pd.read_csv(Path(result["folder"]) / "outputs.csv").value.between(0, 3 * 50e-6).all()
