@@ -1,6 +1,6 @@
 format: 1
 title: A convolutional VO2 network on Fashion-MNIST
-profile: vo2_rc
+profile: vo2_bench
 data: fashion_mnist
 network:
   kind: convolutional
@@ -13,5 +13,5 @@ network:
 training:
   epochs: 5
   batch_size: 64
-  learning_rate: 2e-3
+  learning_rate: 8e-3
   schedule: cosine

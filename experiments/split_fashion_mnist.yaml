@@ -1,15 +1,16 @@
 format: 1
 title: Split Fashion-MNIST, one head for each task
-profile: vo2_rc
+profile: vo2_bench
 data: fashion_mnist
 tasks: {kind: split, count: 5, setting: task}
 network:
   hidden: [256, 256]
   steps: 16
+  reset_grad: detach
 training:
   epochs: 2
   batch_size: 128
-  learning_rate: 1e-3
+  learning_rate: 4e-3
 methods:
   none:
   ewc:

@@ -58,8 +58,6 @@ def test_unseen_classes_get_no_gradient_and_no_answers():
     loss.backward()
     assert loss.item() == pytest.approx(nn.functional.cross_entropy(net(x)[:, :4], y).item())
     assert net[1].weight.grad[:4].any() and not net[1].weight.grad[4:].any()
-    with pytest.raises(devsim.DevsimError, match="setting: class"):
-        devsim.run(SMALL | {"training": {"seen_classes": True}})
 
 
 def test_a_network_within_its_drivers_range_is_not_reverse_biased():

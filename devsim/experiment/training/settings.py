@@ -80,9 +80,7 @@ def read_experiment(source: Document) -> Experiment:
         raise get("training").error(
             "pulses act on the real cells, so training sees their defects. Drop defect_aware."
         )
-    own, tasks = source.own or Own(), read_tasks(long_form(get("tasks")))
-    if training.seen_classes and tasks.setting != "class" and not own.stream:
-        raise get("training").error("seen_classes is for 'tasks: {setting: class}'. Leave it out.")
+    own = source.own or Own()
     if own.ignores_profile and not training.defect_aware:
         raise get("training").error(
             "defect_aware: false needs an ideal twin of your network. Pass a function of the profile as network=."
@@ -93,7 +91,7 @@ def read_experiment(source: Document) -> Experiment:
         title=source.title(source.name),
         hardware=hardware,
         data=read_data(long_form(get("data"))),
-        tasks=tasks,
+        tasks=read_tasks(long_form(get("tasks"))),
         network=read_network(long_form(get("network")), hardware),
         training=training,
         methods=read_methods(get("methods", ["none"])),
