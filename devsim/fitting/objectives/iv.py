@@ -40,6 +40,10 @@ def read_loops(data: Measurement, sweeps: list[Sweep]) -> list[Loop]:
     return loops
 
 
+def is_ohmic_when_off(oscillator: RelaxationOscillator) -> bool:
+    return oscillator.state not in symbols_in(derivative(oscillator.current_of[OFF], oscillator.state))
+
+
 class CurrentVoltage(Objective):
     kind = "iv"
     advice = "Sweep up and down with a higher current limit; a capacitance needs an oscillation trace."
@@ -74,9 +78,8 @@ class CurrentVoltage(Objective):
             self._conductance(rows, noise) for rows in (self.low_bias, near)
         )
         self.bends = abs(self.hot - self.cold) > 4 * np.hypot(doubt, more_doubt) + 0.01 * abs(self.cold)
-        slope = derivative(oscillator.current_of[OFF], oscillator.state)
         # A straight off-branch cannot follow a bent one, and stands for the resistance at low bias.
-        self.low_bias_only = self.bends and oscillator.state not in symbols_in(slope)
+        self.low_bias_only = self.bends and is_ohmic_when_off(oscillator)
         self.figures = {"cycles": (len(loops), "1")}
         for name, conductance in (("R_off_low_bias", self.cold), ("R_off_near_threshold", self.hot)):
             self.figures |= {name: (1 / conductance, "ohm")} if conductance > 0 else {}

@@ -14,7 +14,7 @@ from devsim.fitting.iv.bench import LoopBench
 from devsim.fitting.iv.reading import read_sweeps
 from devsim.fitting.measurement import Measurement
 from devsim.fitting.objectives.frequency import Frequencies
-from devsim.fitting.objectives.iv import CurrentVoltage, read_loops
+from devsim.fitting.objectives.iv import CurrentVoltage, is_ohmic_when_off, read_loops
 from devsim.fitting.objectives.loop import SweptDevice
 from devsim.fitting.objectives.objective import Objective, Values
 from devsim.fitting.objectives.pulses import Pulses
@@ -59,13 +59,16 @@ def _has_curve(model: Model) -> bool:
 def _of_loops(
     model: Model, data: Measurement, values: Values, oscillator: RelaxationOscillator | None
 ) -> Objective:
-    """A two-state switch is fitted by its branches, which is quicker, unless a load is in the loop."""
+    """A two-state switch is fitted by its branches, which is quicker, unless a load is in the loop.
+
+    An off-branch that bends may span decades, and has to be compared in the logarithm.
+    """
     sweeps = read_sweeps(data)
     is_switch = oscillator and oscillator.current_of
     if oscillator and is_switch and not _has_curve(model):
         return CurrentVoltage(oscillator, data, read_loops(data, sweeps))
     bench = LoopBench(model, data, values)
-    if oscillator and is_switch and "R_s" not in bench.resistors:
+    if oscillator and is_switch and "R_s" not in bench.resistors and is_ohmic_when_off(oscillator):
         return CurrentVoltage(oscillator, data, read_loops(data, sweeps), (bench, sweeps))
     return SweptDevice(model, data, bench, sweeps)
 
