@@ -150,7 +150,7 @@ def _doubts(results: dict[str, Any]) -> list[str]:
     if results["accuracy"] - control < _NOTABLE:
         doubts.append(
             f"STDP adds little or nothing: {results['accuracy']:.1%}, where untrained weights give {control:.1%}. "
-            "Try more epochs, or other amplitudes under stdp."
+            "Try a shorter dt, so that a first spike takes ten steps or more; or more epochs, or other amplitudes."
         )
     if results["silent"] > 2 * _NOTABLE:
         doubts.append(
