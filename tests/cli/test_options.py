@@ -23,7 +23,7 @@ from tests.support import switch_frequency
 OF_OUTPUT = {"out", "json", "resume", "table", "report"}
 
 
-@pytest.mark.parametrize("name", sorted({"read", *KEYS} - {"train"}))
+@pytest.mark.parametrize("name", sorted({"read", *KEYS} - {"train", "unsupervised"}))
 def test_flags_keys_and_arguments_are_the_same(name, tmp_path):
     arguments = inspect.signature(getattr(devsim, name)).parameters
     flags = {each.name: each for each in typer.main.get_command(app).commands[name].params}

@@ -25,6 +25,7 @@ MEMBERS = {
     "Trainer": "fit evaluate predict",
     "Hook": "before_task penalty before_step after_step after_epoch after_task",
     "EWC": "consolidate penalty",
+    "STDP": "update change reset",
     "Monitor": "to_frame diagnosis",
     "SynapseLinear": "conductances effective_weight write profile",
     "SynapseConv2d": "conductances effective_weight write profile",

@@ -67,5 +67,5 @@ def finding(result: Mapping[str, Any], controls: Mapping[str, Any], seeds: int) 
         return None
     return (
         f"The device's dynamics add nothing on this task: with every step from rest, the network answers "
-        f"{theirs:.1%} correctly, against {ours:.1%}. A task in time would show them."
+        f"{theirs:.1%} correctly, against {ours:.1%}."
     )

@@ -11,7 +11,7 @@ from devsim.experiment.training.accurate_check import accurate_check, check_warn
 from devsim.experiment.training.controls import CONTROLS, finding
 from devsim.experiment.training.scores import summary, validation_score
 from devsim.experiment.training.settings import Experiment
-from devsim.experiment.training.subjects import is_silent
+from devsim.experiment.training.subjects import is_silent, network_of
 from devsim.experiment.training.tasks import flattening_warning
 from devsim.experiment.training.trials import Trial, TrialRunner
 from devsim.sweeps.resumable import ProcessGroup
@@ -55,7 +55,7 @@ def _control(runner: TrialRunner, name: str, method: str, group: ProcessGroup) -
     )
     runner = replace(runner, experiment=control, folder=runner.folder.subfolder(f"controls/{name}"))
     trials = _train_methods(runner, group).chosen[method]
-    silent = is_silent(runner.trained(trials[0]).net, runner.tasks[0])
+    silent = is_silent(network_of(control, runner.tasks, trials[0].seed, runner.device), runner.tasks[0])
     return summary(trials) | {"method": method, "silent": silent}
 
 

@@ -127,8 +127,8 @@ def as_built(experiment: Experiment, tasks: Sequence[Task], device: torch.device
         warn_once(
             "run(network): 'synapses' plays no part in your own network. Build it of devsim.SynapseLinear."
         )
-    held = {"synapses": cells and cells.profile, "update": cells.update if cells else UPDATES[0]}
-    experiment = replace(experiment, hardware=replace(experiment.hardware, **held))
+    synapses, update = (cells.profile, cells.update) if cells else (None, UPDATES[0])
+    experiment = replace(experiment, hardware=replace(experiment.hardware, synapses=synapses, update=update))
     if not calls.steps:
         return replace(experiment, check=0, controls=False, has_neurons=False)
     layer, steps = next(iter(calls.steps.items()))
