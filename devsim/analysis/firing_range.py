@@ -4,27 +4,23 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+import math
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from devsim.analysis.drive_range import LADDER, TOO_WEAK, WITHIN, find_range
-from devsim.analysis.steady_start import settled_states
-from devsim.compiler.adjoint import plain
-from devsim.compiler.algebra import hoist
+from devsim.analysis.fixed_steps import firing, state_history
 from devsim.compiler.roots import explicit
-from devsim.compiler.step import INPUT, INPUT_OFFSET, INPUT_SCALE, STEP, Step, derive_step
 from devsim.config.units import format_quantity
 from devsim.errors import DevsimError
-from devsim.physics.expression import Node, evaluate, evaluator, substitute
+from devsim.physics.expression import Node, evaluate, substitute
 from devsim.physics.model import SPIKE, Model
 from devsim.physics.profile import Profile
 from devsim.solver.drive import UNIT_DRIVE
 from devsim.solver.solve import solver_of
 
-Evaluator = Callable[[Mapping[str, Any]], list[Any]]
 _BUSY = 0.5  # spikes per step at the top of the working range
 _FEW_EQUATIONS = 3
 _SWINGS = {"V": 1.0, "1": 0.5}  # of a state, by its unit: what counts as a full response
@@ -32,11 +28,9 @@ _PROBED_DRIVES = 65  # across a drive_range
 
 
 def is_slow_to_step(model: Model) -> bool:
-    """Large circuits, and devices with unknowns or fast states, take far longer in NumPy than in the solver."""
-    return bool(model.circuit or model.device) and (
-        len(model.derivatives) > _FEW_EQUATIONS
-        or bool(model.unknowns or (model.device and model.device.derivatives))
-    )
+    """Large circuits, unknowns and a device's fast states take far longer in fixed steps than in the solver."""
+    stiff = len(model.derivatives) > _FEW_EQUATIONS or (model.device and model.device.derivatives)
+    return bool(model.unknowns or ((model.circuit or model.device) and stiff))
 
 
 def solved_spikes(profile: Profile, drives: np.ndarray, duration: float) -> np.ndarray:
@@ -44,37 +38,6 @@ def solved_spikes(profile: Profile, drives: np.ndarray, duration: float) -> np.n
     solver, max_steps = solver_of(profile.model), 20_000 * max(len(profile.model.members), 1)
     outcome = solver.many(profile.parameters, UNIT_DRIVE, drives.ravel(), duration, 1e-4, max_steps=max_steps)
     return outcome.summaries["spikes"].reshape(drives.shape)
-
-
-@functools.lru_cache(maxsize=16)
-def _stepper(model: Model, integrator: str) -> tuple[Step, Evaluator, Evaluator]:
-    """Return the step, what it needs of the parameters as c0..., and the states s0... and the spike after it."""
-    derived, slots = derive_step(model, integrator), dict[Node, int]()
-    names = {INPUT: INPUT} | {name: f"s{i}" for i, name in enumerate(derived.after)}
-    advance = evaluator(hoist(plain([*derived.after.values(), derived.spike]), names, slots))
-    return derived, evaluator(list(slots)), advance
-
-
-def spike_trains(profile: Profile, drives: np.ndarray, step: float, integrator: str) -> Iterator[np.ndarray]:
-    """Yield, step after step of `step` seconds, which of the constant `drives` (SI) caused a spike."""
-    return (
-        np.broadcast_to(spike == 1, drives.shape) for _, spike in _steps(profile, drives, step, integrator)
-    )
-
-
-def _steps(
-    profile: Profile, drives: np.ndarray, step: float, integrator: str
-) -> Iterator[tuple[list[Any], Any]]:
-    """Yield the states, the model's own first, and the spike after each step."""
-    derived, coefficients, advance = _stepper(profile.model, integrator)
-    values = {**profile.parameters, INPUT: drives, INPUT_SCALE: 1.0, INPUT_OFFSET: 0.0, STEP: step}
-    states = evaluator(list(derived.start.values()))(values)
-    settled = settled_states(profile.model, profile.parameters)
-    states = [settled.get(name, start) for name, start in zip(derived.start, states, strict=True)]
-    fixed = {INPUT: drives} | {f"c{k}": value for k, value in enumerate(coefficients(values))}
-    while True:
-        *states, spike = advance(fixed | {f"s{i}": state for i, state in enumerate(states)})
-        yield states, spike
 
 
 def _horizon(profile: Profile) -> int:
@@ -87,15 +50,12 @@ def deliverable(profile: Profile, drives: Any) -> Any:
     return np.clip(drives, *profile.drive_range) if profile.drive_range else drives
 
 
-def _spike_counts(profile: Profile, drives: np.ndarray) -> np.ndarray:
+def _spike_counts(profile: Profile, drives: np.ndarray, enough: float = math.inf) -> np.ndarray:
     assert profile.dt is not None
     drives = deliverable(profile, drives)
     if is_slow_to_step(profile.model):
         return solved_spikes(profile, drives, profile.dt * _horizon(profile))
-    trains = spike_trains(profile, drives, profile.dt / profile.substeps, profile.integrator)
-    return np.sum(
-        [np.any([next(trains) for _ in range(profile.substeps)], 0) for _ in range(_horizon(profile))], 0
-    )
+    return firing(profile, drives, _horizon(profile), enough).steps
 
 
 @functools.lru_cache(maxsize=64)
@@ -110,7 +70,7 @@ def firing_range(profile: Profile) -> tuple[float, float] | None:
     ladder, rounds, points, samples = (LADDER[::8], 4, 5, 48) if slow else (LADDER, 1, 126, 256)
 
     def fires(rows: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        return np.where(_spike_counts(profile, signs[rows, None] * sizes) > 0, WITHIN, TOO_WEAK)
+        return np.where(_spike_counts(profile, signs[rows, None] * sizes, enough=1) > 0, WITHIN, TOO_WEAK)
 
     found = find_range(fires, np.stack([ladder, ladder]), rounds, points)
     if not (usable := found.found & (found.first > LADDER[0])).any():
@@ -125,10 +85,7 @@ def _fires_in_range(profile: Profile) -> bool:
     """A quick trial, which may miss a narrow window."""
     assert profile.dt is not None and profile.drive_range
     drives = np.linspace(*profile.drive_range, _PROBED_DRIVES)
-    if is_slow_to_step(profile.model):
-        return bool(_spike_counts(profile, drives[::8]).any())
-    trains = spike_trains(profile, drives, profile.dt / profile.substeps, profile.integrator)
-    return any(spikes.any() for spikes in itertools.islice(trains, _horizon(profile) * profile.substeps))
+    return bool(_spike_counts(profile, drives[:: 8 if is_slow_to_step(profile.model) else 1], enough=1).any())
 
 
 @functools.lru_cache(maxsize=64)
@@ -178,9 +135,9 @@ def _swinging_drive(profile: Profile) -> float | None:
     """Return the weakest constant drive, positive if one will do, that moves a state by a full swing from rest."""
     assert profile.dt is not None
     model, drives = profile.model, np.outer([1, -1], LADDER[::4]).ravel()
-    steps = _steps(profile, np.append(0.0, drives), profile.dt / profile.substeps, profile.integrator)
+    steps = state_history(profile, np.append(0.0, drives))
     swung = np.zeros(len(drives), bool)
-    for states, _ in itertools.islice(steps, _horizon(profile) * profile.substeps):
+    for states in itertools.islice(steps, _horizon(profile) * profile.substeps):
         for state, values in zip(model.states.values(), states, strict=False):
             undriven, *_ = values = np.broadcast_to(values, len(drives) + 1)
             swung |= abs(values[1:] - undriven) >= _SWINGS.get(state.unit, np.inf)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from devsim.analysis.firing_range import firing_range, is_slow_to_step, spike_trains
+from devsim.analysis.firing_range import firing_range, is_slow_to_step
+from devsim.analysis.fixed_steps import firing
 from devsim.analysis.relaxation import oscillator_of
 from devsim.compiler.adjoint import gradient
 from devsim.compiler.algebra import expand_powers
@@ -176,13 +176,7 @@ def first_intervals(
     profile: Profile, drives: np.ndarray, step: float, integrator: str, limit: int
 ) -> np.ndarray:
     """Return the seconds between the first two spikes at each drive; NaN without two in `limit` steps."""
-    count, between = np.zeros(len(drives)), np.zeros(len(drives))
-    for spikes in itertools.islice(spike_trains(profile, drives, step, integrator), limit):
-        between += count == 1
-        count += spikes
-        if count.min() >= 2:
-            break
-    return np.where(count >= 2, between * step, np.nan)
+    return firing(profile, drives, limit, enough=2, step=(step, integrator)).interval
 
 
 @functools.lru_cache(maxsize=64)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -13,7 +12,8 @@ import numpy as np
 
 from devsim.analysis.bias_point import BiasSearch, NoBias, is_bare
 from devsim.analysis.drive_range import TOO_WEAK, WITHIN, find_range
-from devsim.analysis.firing_range import deliverable, is_slow_to_step, solved_spikes, spike_trains, swing_time
+from devsim.analysis.firing_range import deliverable, is_slow_to_step, solved_spikes, swing_time
+from devsim.analysis.fixed_steps import firing
 from devsim.analysis.relaxation import oscillator_of
 from devsim.analysis.stability import (
     RESOLUTION,
@@ -150,8 +150,7 @@ def _agrees(profile: Profile) -> bool:
     if not 0 < low < high:
         return False
     drives = np.geomspace(low, high, _COMPARED_DRIVES + 2)[1:-1]
-    trains = spike_trains(profile, drives, profile.dt / profile.substeps, profile.integrator)
-    stepped = np.sum(list(itertools.islice(trains, _COMPARED_STEPS * profile.substeps)), 0)
+    stepped = firing(profile, drives, _COMPARED_STEPS).spikes
     solved = solved_spikes(profile, drives, _COMPARED_STEPS * profile.dt)
     # A step shows at most one spike.
     missed = np.minimum(stepped, _COMPARED_STEPS) - np.minimum(solved, _COMPARED_STEPS)

@@ -5,31 +5,23 @@ Results never come from it. They come from `analysis.source_meter`, which is som
 
 from __future__ import annotations
 
-import ctypes
 import functools
-import inspect
-import struct
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from importlib import resources
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from devsim.compiler.adjoint import gradient
 from devsim.compiler.llvm.expressions import functions_text
-from devsim.compiler.llvm.jit import Library, cached, object_code
-from devsim.compiler.llvm.translate import given_fields, kernel_text
+from devsim.compiler.llvm.jit import Library, object_code
+from devsim.compiler.llvm.launch import launch
 from devsim.fitting.iv import kernel
 from devsim.physics.expression import ZERO, Node, apply, evaluator, substitute, symbol, where
 from devsim.physics.model import Model
 from devsim.solver.equations import TRIGGERS, numbered
 
 _LEVEL, _LOAD, _TOP, _HIGH, _LOW = "#level", "#load", "#top", "#high", "#low"
-_FIELDS = given_fields(kernel.Sweep)
-_PACKING = struct.Struct(
-    "".join("d" if kernel.Sweep.__annotations__[name] == "float" else "q" for name in _FIELDS)
-)
 _NO_LIMIT = 1e30
 
 
@@ -63,16 +55,6 @@ class Stepped(NamedTuple):
     mean: np.ndarray  # of ln(response / level)
     jumped: np.ndarray  # how much of that logarithm's change was sheer
     moment: np.ndarray  # the same, times the share of the way at which it came
-
-
-@functools.cache
-def _kernel() -> tuple[Library, Any]:
-    files = sorted(
-        f.read_bytes() for f in resources.files("devsim.compiler.llvm").iterdir() if f.name.endswith(".py")
-    )
-    identity = b"".join([inspect.getsource(kernel).encode(), *files])
-    library = Library(cached(identity, lambda: object_code(kernel_text(kernel.sweep, 1, {}), optimise=True)))
-    return library, ctypes.CFUNCTYPE(None, ctypes.c_char_p)(library.address("kernel"))
 
 
 def _source_equation(forced: Node, free: Node) -> Node:
@@ -155,10 +137,7 @@ class Stepper:
             "readings": np.full((len(given), len(levels), kernel.COLUMNS), np.nan),
         }
         fields = self._shape | {"devices": len(given), "rows": len(levels), "tolerance": tolerance}
-        work = [name for name in _FIELDS if name not in fields and name not in arrays]
-        arrays |= dict(zip(work, np.zeros((len(work), self._room)), strict=True))
-        fields |= {name: array.ctypes.data for name, array in arrays.items()}
-        _kernel()[1](_PACKING.pack(*(fields[name] for name in _FIELDS)))
+        launch(kernel.sweep, 1, self._room, **fields, **arrays)
         return Stepped(*np.moveaxis(arrays["readings"], 2, 0))
 
 
