@@ -74,7 +74,7 @@ class AccurateRun:
         self._past[layer, use], self.batch = (whole, figures), x.shape[1]
         totals = self.totals.setdefault(layer, Counter())
         totals.update({name: value - counted.get(name, 0) for name, value in figures.items()})
-        return output[elapsed:].to(x), scan()[1]
+        return output[elapsed:].to(x.dtype).to(x.device), scan()[1]
 
 
 def _probes(layer: Neurons, values: Mapping[str, Any]) -> dict[str, Node]:

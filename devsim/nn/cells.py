@@ -210,10 +210,12 @@ class Cells(ExactBuffers):
 
     def within_limits(self, conductance: Tensor) -> Tensor:
         """Return what the cells can hold of it."""
-        low, high = (self._value(role).to(conductance) for role in LIMITS)
         if self.defects["stuck_low"] or self.defects["stuck_high"]:
             conductance = torch.where(self.stuck == 0, conductance, self.stuck * math.inf)
-        return conductance.clamp(low, high)
+        names = self._limits()
+        if self.profile.spread.keys().isdisjoint(names):  # numbers go with the launch, and need no tensor
+            return conductance.clamp(*(self.profile.parameters[name] for name in names))
+        return conductance.clamp(*(self._value(role).to(conductance.dtype) for role in LIMITS))
 
     def programmed(self, shares: Tensor, fresh_error: bool) -> Tensor:
         """Return the conductances that program-and-verify leaves for weights of `shares` of w_max."""

@@ -12,6 +12,7 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
+from devsim.engine.precision import in_float64
 from devsim.nn.accurate import AccurateRun, Extremes, accurate
 from devsim.nn.modes import evaluating
 from devsim.nn.synapses import Synapses
@@ -29,14 +30,13 @@ class Meter:
         self._weights: dict[nn.Module, Counter[str]] = {}
 
     def weights_ran(self, layer: Any, inputs: tuple[Tensor, ...], _: Tensor) -> None:
-        x = inputs[0].double()
+        x = in_float64(inputs[0])
 
         def summed(x: Tensor, weight: Tensor) -> Any:
+            weight = in_float64(weight)
             if isinstance(layer, nn.Linear):
-                return (x @ weight.double().sum(0)).sum().item()
-            return (
-                convolve(layer, x, weight.double().unflatten(0, (layer.groups, -1)).sum(1), None).sum().item()
-            )
+                return (x @ weight.sum(0)).sum().item()
+            return convolve(layer, x, weight.unflatten(0, (layer.groups, -1)).sum(1), None).sum().item()
 
         totals = self._weights.setdefault(layer, Counter())
         totals["synaptic_operations"] += summed((x != 0).double(), torch.ones_like(layer.weight))

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from devsim.engine.precision import in_float64
+
 _FLOOR = 0.1  # of the layer's spread, so that a device that hardly moves is not amplified without bound
 
 
@@ -28,12 +30,12 @@ class Standardize(nn.Module):
     @torch.no_grad()
     def calibrate(self, x: Tensor) -> None:
         """Give each neuron a mean of 0 and a spread of about 1 on `x` [..., *shape]."""
-        x, count = x.double(), x.numel() // self.offset.numel()
+        x, count = in_float64(x), x.numel() // self.offset.numel()
         mean = x.sum_to_size(self.shape) / count
         variance = (x - mean).square().sum_to_size(self.shape) / count
         spread = (variance + _FLOOR**2 * variance.mean()).sqrt()
-        self.offset.copy_(mean)
-        self.gain.copy_(torch.where(spread > 0, 1 / spread, 1))
+        self.offset.copy_(mean.to(self.offset.dtype))
+        self.gain.copy_(torch.where(spread > 0, 1 / spread, 1).to(self.gain.dtype))
 
     def forward(self, x: Tensor) -> Tensor:
         return (x - self.offset) * self.gain

@@ -96,7 +96,7 @@ def inspect_network(trainer: Trainer, task: Task, folder: RunFolder) -> dict[str
     layer, (drive, output) = list(seen.items())[-1]
     # One that moves much, or one that shows both charging and firing.
     neuron = int(
-        output.double().var(0, correction=0).argmax()
+        output.cpu().double().var(0, correction=0).argmax()
         if layer.output
         else (output.mean(0) - 0.2).abs().argmin()
     )
