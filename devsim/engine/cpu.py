@@ -21,6 +21,7 @@ _WIDEST_TILE = 16_384  # bytes
 _NARROWEST_TILE = 512
 _CACHE_BYTES = 128 * 1024  # of a tile's history; with the rows streaming past, it stays in a core's own cache
 _WORK_PER_THREAD = 32_768  # neuron-steps, below which waking a thread costs more than it saves
+_RUNS = 8  # of tiles for each thread, so that one which starts late takes fewer
 _SLOTS = {name: index for index, name in enumerate(cpu_source.JOB)}
 _Job = ctypes.c_int64 * len(cpu_source.JOB)
 
@@ -84,6 +85,9 @@ def _launch(
     fields["inputs"], fields["input_stride"] = _rows(x, dtype)
     fields["coefficients"], fields["period"] = _table(coefficients, dtype)
     fields |= {"row": row, "tile": tile, "scratch": scratch, "scratch_size": scratch_rows * tile}
+    # A tile whose history already overflows the cache has no room for the next one's input.
+    fields["reach"] = tile if scratch_rows * tile <= _CACHE_BYTES else 0
+    fields["span"] = tile * max(tiles // (threads * _RUNS), 1)
     job = _Job()
     for name, value in fields.items():
         if value is not None:

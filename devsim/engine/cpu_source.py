@@ -1,7 +1,8 @@
 """Source text of the fused CPU kernels.
 
-Every thread runs the same kernel on one job (`JOB`) and claims tiles of neurons until none is
-left. Within a tile, time is the outer loop. All offsets, strides and sizes are in bytes.
+Every thread runs the same kernel on one job (`JOB`) and claims runs of tiles until none is
+left. Within a tile, time is the outer loop, and the next tile is fetched during the work on this one.
+ All offsets, strides and sizes are in bytes.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ from devsim.compiler.program import Program
 JOB = (
     "next_tile", "next_thread",  # counters that start at 0
     "steps", "row", "tile",  # time steps; size of all neurons at one step; size of a tile
+    "span", "reach",  # size of a run of tiles; how far ahead of a tile to fetch, or 0
     "scratch", "scratch_size",  # per thread
     "coefficients", "period",  # [K], or [K, period + one vector] with the row's beginning repeated
     "inputs", "input_stride",  # a stride of 0 holds one input over all steps
@@ -68,12 +70,14 @@ class _Writer:
             "zero = constant(0.0)",
             self.printer.constants(),
             [] if self.per_neuron else uniform,
-            "begin = take_ticket(job, 0) * tile",
+            "begin = take_ticket(job, 0) * span",
             block(
                 "while begin < row:",
                 "width = min(tile, row - begin)",
+                "goes_on = (begin + tile) % span != 0",
+                "ahead = reach if goes_on else 0",
                 tile_body,
-                "begin = take_ticket(job, 0) * tile",
+                "begin = begin + tile if goes_on else take_ticket(job, 0) * span",
             ),
             "restore_float_mode(mode)",
         )
@@ -130,8 +134,8 @@ class _Writer:
                 "spike = fired",
             ]
         advance = self.over_tile(
-            "prefetch(inputs + (t + 1) * input_stride + at)",
-            "prefetch(spikes + (t + 1) * spike_stride + at)",
+            "prefetch(inputs + ((t + 1) * input_stride if t + 1 < steps else ahead) + at)",
+            "prefetch(spikes + ((t + 1) * spike_stride if t + 1 < steps else ahead) + at)",
             self.load_input("t"),
             self.load_states("scratch"),
             step,
@@ -193,8 +197,9 @@ class _Writer:
         carried = [*(f"g_s{i}" for i in program.smooth), *(f"g_{name}" for name in shares)]
         reverse = self.over_tile(
             "prefetch(inputs + (t - 1) * input_stride + at)",
-            "prefetch(spikes + (t - 1) * spike_stride + at)",
-            "prefetch(g_inputs + (t - 1) * g_input_stride + at)",
+            "prefetch(inputs + t * input_stride + ahead + at)",
+            "prefetch(spikes + ((t - 1) * spike_stride if t else (steps - 1) * spike_stride + ahead) + at)",
+            "prefetch(g_inputs + ((t - 1) * g_input_stride if t else (steps - 1) * g_input_stride + ahead) + at)",
             self.load_input("t"),
             "g_spike = load(spikes + t * spike_stride + at, left)",
             load(carried),

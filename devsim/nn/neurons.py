@@ -211,7 +211,12 @@ class Neurons(TimeLayer):
         return torch.stack([rows[name] for name in names])
 
     def scan(
-        self, x: Tensor, first: Tensor | None = None, keep: bool = False, elapsed: int = 0
+        self,
+        x: Tensor,
+        first: Tensor | None = None,
+        keep: bool = False,
+        elapsed: int = 0,
+        coefficients: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
         """The unchecked call behind the others; states are stacked, [states, B, ...]."""
         source, circuit = held_source(x), self.circuit
@@ -220,7 +225,7 @@ class Neurons(TimeLayer):
         arguments = (
             self.backend,
             x if source is None else source.unsqueeze(0),
-            circuit.coefficients(),
+            circuit.coefficients() if coefficients is None else coefficients,
             first,
             x.shape[0],
             keep,

@@ -27,7 +27,12 @@ class _StandIn(Neurons):
         raise NotImplementedError
 
     def scan(
-        self, x: Tensor, first: Tensor | None = None, keep: bool = False, elapsed: int = 0
+        self,
+        x: Tensor,
+        first: Tensor | None = None,
+        keep: bool = False,
+        elapsed: int = 0,
+        coefficients: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
         held = None if self.profile.threshold_noise else held_source(x)
         output = self.respond(x) if held is None else repeated(self.respond(held.unsqueeze(0))[0], len(x))
