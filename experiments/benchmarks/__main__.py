@@ -11,7 +11,7 @@ from devsim.errors import DevsimWarning
 from devsim.runs.folder import versions
 from experiments.benchmarks.measure import print_table
 
-PARTS = ("speed", "memory", "gradients", "sweeps", "circuits", "compiling", "reading")
+PARTS = ("speed", "networks", "memory", "gradients", "sweeps", "circuits", "compiling", "reading")
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(PARTS):

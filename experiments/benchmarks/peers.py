@@ -16,10 +16,11 @@ PROFILE = devsim.load_profile("vo2_rc")
 R_D, C_M, R_S, V_TH = (PROFILE.parameters[name] for name in ("R_d", "C_m", "R_s", "V_th"))
 DT = PROFILE.dt
 TAU_STEPS = C_M / (1 / R_S + 1 / R_D) / DT
+SURROGATE = devsim.surrogate.Sigmoid(2.0, scale="1 V")
 
 
 def ours(backend: str = "auto") -> nn.Module:
-    return devsim.Neurons(PROFILE, surrogate=devsim.surrogate.Sigmoid(2.0, scale="1 V"), backend=backend)
+    return devsim.Neurons(PROFILE, surrogate=SURROGATE, backend=backend)
 
 
 class PlainLoop(nn.Module):
@@ -49,6 +50,25 @@ class SpikingJelly(nn.Module):
         spikes = self.node(x)
         self.node.reset()
         return spikes
+
+
+class SpikingJellyRecurrent(nn.Module):
+    """Its single-step neuron with feedback, which is half the product of its LinearRecurrentContainer."""
+
+    def __init__(self, weight: Tensor, compiled: bool = False) -> None:
+        super().__init__()
+        self.weight, self.node = nn.Parameter(weight.detach().clone()), SpikingJelly().node
+        self.step = torch.compile(self._step, dynamic=False) if compiled else self._step
+
+    def _step(self, x_t: Tensor, spikes: Tensor) -> Tensor:
+        return self.node.single_step_forward(x_t + nn.functional.linear(spikes, self.weight))
+
+    def forward(self, x: Tensor) -> Tensor:
+        spikes, self.node.v = [torch.zeros_like(x[0])], torch.zeros_like(x[0])
+        for x_t in x:
+            spikes.append(self.step(x_t, spikes[-1]))
+        self.node.reset()
+        return torch.stack(spikes[1:])
 
 
 class SnnTorch(nn.Module):

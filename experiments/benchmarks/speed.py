@@ -1,13 +1,14 @@
-"""Forward plus backward of one layer, and a whole training step."""
+"""Forward plus backward of one layer, and the time to build one."""
 
 from __future__ import annotations
 
 import functools
+import itertools
 import statistics
 from collections.abc import Callable
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 import devsim
 from experiments.benchmarks import peers
@@ -19,6 +20,12 @@ COMPILED_SHAPE = (32, 64, 512)  # compiling unrolls time, which takes minutes at
 
 def forward_and_backward(layer: Callable[[Tensor], Tensor], x: Tensor, gradient: Tensor) -> None:
     torch.autograd.grad(layer(x), x, gradient)
+
+
+def _moving(x: Tensor, gradient: Tensor, out: Tensor) -> None:
+    """The least that a layer can do: forward reads one array and writes one, and backward reads two."""
+    torch.neg(x, out=out)
+    torch.add(x, gradient, out=out)
 
 
 def layer_speed() -> list[Target]:
@@ -38,7 +45,7 @@ def layer_speed() -> list[Target]:
             name: functools.partial(forward_and_backward, layer, x, gradient)
             for name, layer in layers.items()
         }
-        times = interleaved(cases | {"copy": functools.partial(copy.copy_, gradient)})
+        times = interleaved(cases | {"copy": functools.partial(_moving, x.detach(), gradient, copy)})
         columns = ("devsim", "SpikingJelly", "compiled", "snnTorch", "plain loop", "copy")
         rows.append([shape, *(f"{times[name] * 1e3:.2f}" if name in times else "" for name in columns)])
         ratios.append(times["SpikingJelly"] / times["devsim"])
@@ -54,49 +61,27 @@ def layer_speed() -> list[Target]:
         "SpikingJelly, compiled",
         "snnTorch",
         "plain loop",
-        "one copy",
+        "moving its data",
     )
     print_table(header, rows)
     with devsim.Monitor(layers["devsim"]) as monitor:
         layers["devsim"](x)
     return [
         *targets,
-        Target("geometric mean: times eager SpikingJelly", statistics.geometric_mean(ratios), 15),
+        Target("geometric mean: times eager SpikingJelly", statistics.geometric_mean(ratios), 18),
         Target(
             "bytes saved per neuron-step", monitor.to_frame().saved_bytes.sum() / x.numel(), 4.1, at_most=True
         ),
     ]
 
 
-def _training_step(net: nn.Module, x: Tensor, y: Tensor) -> Callable[[], None]:
-    optimizer = torch.optim.Adam(net.parameters(), lr=1e-4, fused=True)
-
-    def step() -> None:
-        optimizer.zero_grad()
-        nn.functional.cross_entropy(net(x), y).backward()
-        optimizer.step()
-
-    return step
-
-
-def training_speed() -> list[Target]:
-    torch.manual_seed(0)
-    x, y = torch.rand(128, 784), torch.randint(10, (128,))
-    kinds = {
-        "devsim": peers.ours,
-        "SpikingJelly": peers.SpikingJelly,
-        "snnTorch": peers.SnnTorch,
-        "plain loop": peers.PlainLoop,
-    }
-    times = interleaved(
-        {name: _training_step(peers.network(kind, 32), x, y) for name, kind in kinds.items()}, rounds=15
-    )
-    print_table(("training step", *times), [["ms", *(f"{seconds * 1e3:.1f}" for seconds in times.values())]])
-    return [
-        Target("training step: times SpikingJelly", times["SpikingJelly"] / times["devsim"], 2.5),
-        Target("training step: times the plain loop", times["plain loop"] / times["devsim"], 3),
-    ]
+def building() -> list[Target]:
+    """Each layer has values that no cache has seen."""
+    profiles = (peers.PROFILE.replace(R_s=1.5 + 0.01 * k) for k in itertools.count())
+    ready = iter(list(itertools.islice(profiles, 40)))
+    seconds = interleaved({"new": lambda: devsim.Neurons(next(ready))})["new"]
+    return [Target("building a layer with new values, ms", seconds * 1e3, 10, at_most=True)]
 
 
 def run() -> list[Target]:
-    return [*layer_speed(), *training_speed()]
+    return [*layer_speed(), *building()]
