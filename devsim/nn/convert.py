@@ -18,6 +18,7 @@ from devsim.nn.context import TimeLayer, context, using
 from devsim.nn.folded import FoldedNeurons, counting_uses
 from devsim.nn.recompute import ChunkedRun
 from devsim.nn.rerun import Rerun, weight_places
+from devsim.nn.spike_layers import SpikeLinear
 from devsim.nn.time import TimeSource
 from devsim.physics.profile import ProfileLike, load_profile
 from devsim.private_api.torch import tree_flatten, tree_leaves, tree_map, tree_unflatten
@@ -176,7 +177,7 @@ def convert(
     """Return a copy of `model` with `Neurons(profile, **options)` in place of its `activations`.
 
     The input is held for `steps` steps and every output is its mean over them. With `chunk`, it
-    trains in the memory of that many steps.
+    trains in the memory of that many steps. Each `nn.Linear` becomes a `SpikeLinear`.
     """
     if not isinstance(model, nn.Module) or any(isinstance(module, TimeLayer) for module in model.modules()):
         raise DevsimError(f"convert: got {quote(model)}. Pass a torch module that has no devsim layers yet.")
@@ -192,6 +193,8 @@ def convert(
         neurons.inplace = acts_in_place(activation)
         model.set_submodule(name, neurons)
     for module in model.modules():
+        if type(module) is nn.Linear:
+            module.__class__ = SpikeLinear  # in place, to keep its hooks and any weights that it shares
         if isinstance(module, nn.TransformerEncoderLayer):
             module.activation_relu_or_gelu = 0  # or its fused inference path would skip the neurons
     if not replaced:

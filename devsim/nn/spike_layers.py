@@ -12,39 +12,24 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
 from devsim.nn.bits import can_pack, pack, unpack
+from devsim.nn.spike_product import spike_linear
 
 
 def _bits_to_keep(x: Tensor, weight: Tensor) -> Tensor | None:
     return pack(x) if torch.is_grad_enabled() and weight.requires_grad and can_pack(x) else None
 
 
-class _Linear(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, bits: Tensor) -> Tensor:
-        ctx.save_for_backward(bits, weight)
-        ctx.shape = x.shape
-        # Not a view, which could not be changed in place afterwards.
-        return nn.functional.linear(x, weight, bias).detach()
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        bits, weight = ctx.saved_tensors
-        rows = gradient.reshape(-1, weight.shape[0])
-        g_weight = rows.T @ unpack(bits, (len(rows), weight.shape[1]), gradient.dtype)
-        g_x = (rows @ weight.to(gradient.dtype)).view(ctx.shape) if ctx.needs_input_grad[0] else None
-        return g_x, g_weight, rows.sum(0) if ctx.needs_input_grad[2] else None, None
-
-
 class SpikeLinear(nn.Linear):
-    """`nn.Linear`, with the same arguments and state dict, that saves one bit for each input spike."""
+    """`nn.Linear`, with the same arguments and state dict, that saves one bit for each input spike.
+
+    On the CPU it adds up only the weights of the inputs that fired, where that is quicker.
+    """
 
     def forward(self, input: Tensor) -> Tensor:
         return self.apply_weight(input, self.weight, self.bias)
 
     def apply_weight(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        bits = _bits_to_keep(x, weight)
-        return nn.functional.linear(x, weight, bias) if bits is None else _Linear.apply(x, weight, bias, bits)
+        return spike_linear(x, weight, bias)
 
 
 class _Conv2d(torch.autograd.Function):

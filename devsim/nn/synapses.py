@@ -85,15 +85,34 @@ class Synapses(nn.Module):
         conductance, unit = self._read(False)
         return ((conductance[0] - conductance[1]) * unit).to(self.weight.dtype)
 
-    def forward(self, input: Tensor) -> Tensor:
-        bias: Any = self.bias
-        if self.update == "program" and self.cells.ideal and self.w_max is None:
-            return self.apply_weight(input, self.weight, bias)
+    @property
+    def _is_exact(self) -> bool:
+        return self.update == "program" and self.cells.ideal and self.w_max is None
+
+    def _held_weight(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the weight to apply, with the gradient of `weight`, and the reading that it came from."""
         if self.update == "pulses" and not torch.compiler.is_compiling():
             _pulsed_layers().add(self)
         conductance, unit = self._read(self.training)
         held = ((conductance[0] - conductance[1]) * unit).to(self.weight.dtype)
-        output = self.apply_weight(input, held + (self.weight - self.weight.detach()), bias)
+        return held + (self.weight - self.weight.detach()), conductance, unit
+
+    def steady_weight(self) -> Tensor | None:
+        """Return the weight that every call applies, or None if each call draws noise afresh."""
+        if self._is_exact:
+            return self.weight
+        reprogrammed = self.training and (self.update == "program" or self.awaits_programming)
+        defects = self.cells.defects
+        if defects["read_noise"] or (reprogrammed and defects["program_noise"]):
+            return None
+        return self._held_weight()[0]
+
+    def forward(self, input: Tensor) -> Tensor:
+        bias: Any = self.bias
+        if self._is_exact:
+            return self.apply_weight(input, self.weight, bias)
+        held, conductance, unit = self._held_weight()
+        output = self.apply_weight(input, held, bias)
         if not (noise := self.cells.defects["read_noise"]):
             return output
         with torch.no_grad():
