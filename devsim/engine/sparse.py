@@ -8,8 +8,6 @@ from __future__ import annotations
 import ctypes
 import functools
 import math
-import platform
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -36,11 +34,7 @@ _TALLEST_TILE = 1024  # rows, whose sums stay in the second cache
 _BLOCK = 144  # rows of a panel that stay in the first cache
 _FEW_SPIKES = 0.06  # below this share, passing over the sums costs more than missing that cache
 _WORK_PER_THREAD = 32_768  # vectors, below which waking a thread costs more than it saves
-_SAMPLED_WORDS = 128
-_CALL = 400_000  # multiply-adds of a vector that fit into the time that Python takes to launch a product
-_MATRIX_UNIT = (
-    4 if (sys.platform, platform.machine()) == ("darwin", "arm64") else 1
-)  # a guess at Apple's gain
+_SAMPLED_WORDS = 48
 _SLOTS = {kernel: {name: index for index, name in enumerate(names)} for kernel, names in JOBS.items()}
 _Job = ctypes.c_int64 * max(map(len, JOBS.values()))
 
@@ -70,7 +64,8 @@ def _launch(kernel: str, item: int, threads: int, **fields: Any) -> int | None:
     for name, value in fields.items():
         if value is not None:
             job[slots[name]] = value if isinstance(value, int) else value.data_ptr()
-    run_on_threads(_kernels(item)[0][kernel], ctypes.addressof(job), threads)
+    addresses, _library = _kernels(item)  # held, since threads that race to load it each get their own
+    run_on_threads(addresses[kernel], ctypes.addressof(job), threads)
     return None if job[slots["refused"]] else job[slots["total"]]
 
 
@@ -122,15 +117,19 @@ def unpack(bits: Tensor, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
     return values
 
 
-def _block(depth: int, share: float) -> int:
+def block_rows(depth: int, share: float) -> int:
     return _even_piece(depth, _pieces(depth, LONGEST_BLOCK if share < _FEW_SPIKES else _BLOCK))
 
 
 def _product(
     spikes: Spikes, stride: int, rows: int, depth: int, columns: int, floats: Tensor, **fields: Any
 ) -> bool:
-    """Multiply bits [rows, depth], whose rows begin `stride` bits apart. Return whether the floats are finite."""
-    item, block = floats.itemsize, _block(depth, spikes.fired / (rows * depth))
+    """Multiply bits [rows, depth], whose rows begin `stride` bits apart. Return whether that was done.
+
+    It is not if a float is not finite, or if more bits are set than `fired` says, as after a recomputation
+    that came out otherwise.
+    """
+    item, block = floats.itemsize, block_rows(depth, spikes.fired / (rows * depth))
     blocks, panels = _pieces(depth, block), _pieces(columns * item, PANEL_BYTES)
     threads = _threads((spikes.fired + 4 * rows * blocks) * 4 * panels)
     tiles = max(_pieces(rows, _TALLEST_TILE), _pieces(threads, panels))
@@ -138,16 +137,18 @@ def _product(
     cells = _pieces(rows, tile) * blocks
     needed = max(sparse_source.lists_scratch(tile), sparse_source.product_scratch(tile, block))
     scratch_size = _pieces(needed, VECTOR_BYTES) * VECTOR_BYTES
-    memory = _bytes(threads * scratch_size + (8 + LIST_SLACK) * cells + 6 * rows * blocks + 2 * spikes.fired)
+    room = LIST_SLACK * cells + 6 * rows * blocks + 2 * spikes.fired
+    memory = _bytes(threads * scratch_size + 8 * cells + room)
     starts = memory.data_ptr() + threads * scratch_size
     shared = {"rows": rows, "depth": depth, "tile": tile, "block": block, "scratch_size": scratch_size}
     shared |= {"scratch": memory.data_ptr(), "starts": starts, "lists": starts + 8 * cells}
-    _launch("make_lists", item, threads, bits=spikes.bits, stride=stride, **shared)
+    if _launch("make_lists", item, threads, bits=spikes.bits, stride=stride, room=room, **shared) is None:
+        return False
     return _launch("product", item, threads, columns=columns, floats=floats, **shared, **fields) is not None
 
 
 def linear(spikes: Spikes, shape: Sequence[int], weight: Tensor, bias: Tensor | None) -> Tensor | None:
-    """Return `x @ weight.T + bias` for spikes x of `shape`, or None unless all weights are finite."""
+    """Return `x @ weight.T + bias` for spikes x of `shape`, or None to leave it to the dense product."""
     (outputs, inputs), rows = weight.shape, math.prod(shape[:-1])
     y, spikes = empty((*shape[:-1], outputs), weight.dtype), Spikes(_readable(spikes.bits), spikes.fired)
     return (
@@ -158,7 +159,7 @@ def linear(spikes: Spikes, shape: Sequence[int], weight: Tensor, bias: Tensor | 
 
 
 def weight_gradient(spikes: Spikes, inputs: int, gradient: Tensor) -> tuple[Tensor, Tensor] | None:
-    """Return `gradient.T @ x` and `gradient.sum(0)` for spikes x [rows, inputs], or None unless it is finite."""
+    """Return `gradient.T @ x` and `gradient.sum(0)` for spikes x [rows, inputs], or None as `linear` does."""
     (rows, outputs), threads = gradient.shape, _threads(len(gradient) * inputs / 16)
     stride = _pieces(rows, 64) * 64
     flipped = Spikes(_bytes(_pieces(inputs, 64) * 8 * stride + SPARE_BYTES), spikes.fired)
@@ -174,17 +175,3 @@ def weight_gradient(spikes: Spikes, inputs: int, gradient: Tensor) -> tuple[Tens
     g_weight, g_bias = empty((outputs, inputs), gradient.dtype), gradient.new_empty(outputs)
     finite = _product(flipped, stride, inputs, rows, outputs, gradient, target=g_weight, sums=g_bias)
     return (g_weight, g_bias) if finite else None
-
-
-def pays(rows: int, inputs: int, outputs: int, share: float, item: int, gradient: bool = False) -> bool:
-    """Is the sparse product, or with `gradient` the weights' gradient, quicker than the dense one?
-
-    The costs are in multiply-adds of one vector, as measured and then rounded up. A rule, and not a timing,
-    so that every run takes the same path and gives the same bits.
-    """
-    vectors, elements = _pieces(outputs * item, VECTOR_BYTES), rows * inputs
-    summed, kept = (rows, inputs) if gradient else (inputs, rows)
-    lists = kept * _pieces(summed, _block(summed, share))
-    adding = (2.4 * share * elements + 8 * lists) * vectors
-    moving = 12 * (rows + inputs) * vectors + 0.8 * elements
-    return _CALL + adding + moving < elements * outputs * item / VECTOR_BYTES / _MATRIX_UNIT

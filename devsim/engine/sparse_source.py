@@ -14,7 +14,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from devsim.compiler.llvm.builder import I1, I8, I16, I64, Function, Value
+from devsim.compiler.llvm.builder import I1, I8, I16, I32, I64, Function, Value
 
 VECTOR_BYTES = 64
 PANEL_BYTES = 4 * VECTOR_BYTES
@@ -29,7 +29,7 @@ JOBS = {
     "pack": (*_COUNTERS, "values", "size", "bits", "words", "spacing"),
     "unpack": (*_COUNTERS, "values", "size", "bits", "words"),
     "transpose_bits": (*_COUNTERS, "bits", "rows", "columns", "target", "stride", "scratch"),
-    "make_lists": (*_COUNTERS, *_SHAPE, "bits", "stride"),
+    "make_lists": (*_COUNTERS, *_SHAPE, "bits", "stride", "room"),
     "product": (*_COUNTERS, *_SHAPE, "columns", "floats", "target", "by_column", "bias", "sums"),
 }
 
@@ -99,6 +99,8 @@ class _Writer:
                 source, left = job.values + begin * self.item, job.size - begin
                 with code.either(left >= 64) as (whole, part):
                     with whole:
+                        for line in range(0, 64 * self.item, VECTOR_BYTES):
+                            code.prefetch(source + 16 * self.item * job.spacing + line)
                         values = code.load(source, self.floats(64))
                         word.value = values.equals(1).view(I64)
                         others.value = values.differs(0).view(I64) ^ word.value
@@ -152,7 +154,7 @@ class _Writer:
         """Write, for each tile and block, its rows as uint16: (row, pairs, 2 x pairs places in the panel).
 
         They are sorted by length, since a mispredicted end of a list costs as much as adding it up.
-        An odd list is filled up with the place of a row of zeros.
+        An odd list is filled up with the place of a row of zeros. Beyond `room` bytes, the job is refused.
         """
         ones = [[bit * PANEL_BYTES for bit in range(8) if octet >> bit & 1] for octet in range(256)]
         places = code.table("places", _PLACES, [(each + [0] * 8)[:8] for each in ones])
@@ -188,11 +190,12 @@ class _Writer:
             with code.range(0, rows) as row:
                 code.store(order + count_up(code.load(lengths + row * 8)) * 8, row)
 
-            cursor = code.variable(
-                job.lists + code.add_atomically(at.total, (rows + total.value) * 4 + LIST_SLACK)
-            )
+            size = (rows + total.value) * 4 + LIST_SLACK
+            used = code.add_atomically(at.total, size)
+            cursor, full = code.variable(job.lists + used), job.room < used + size
+            code.add_atomically(at.refused, full.to(I64))
             code.store(job.starts + task * 8, cursor.value)
-            with code.range(0, rows) as rank:
+            with code.range(0, code.where(full, 0, rows)) as rank:
                 row = code.load(order + rank * 8)
                 length = code.load(lengths + row * 8)
                 code.store(cursor.value, row.to(I16))
@@ -219,6 +222,8 @@ class _Writer:
         results, zeros = panel + (job.block + 1) * PANEL_BYTES, code.value(0, self.panel_row)
         blocks, panels = _pieces(job.depth, job.block), _pieces(job.columns, across)
         by_column, pitch = job.by_column.differs(0), job.columns * item
+        stride = code.where(by_column, job.depth * item, pitch)
+        downwards, sideways = code.where(by_column, item, stride), code.where(by_column, stride, item)
         with code.tickets(at.next_task, _pieces(job.rows, job.tile) * panels) as task:
             first, column = task // panels * job.tile, task % panels * across
             rows, width = (job.rows - first).at_most(job.tile), (job.columns - column).at_most(across)
@@ -227,15 +232,16 @@ class _Writer:
             with code.when(job.bias.differs(0)):
                 code.call(self.copy, job.bias + column * item, 0, bias, 0, 1, width)
             with code.range(0, blocks) as block:
-                begin = block * job.block
-                depth = (job.depth - begin).at_most(job.block)
+                depth, source = (
+                    (job.depth - block * job.block).at_most(job.block),
+                    job.floats + column * sideways,
+                )
+                source += block * job.block * downwards
                 with code.either(by_column) as (then, otherwise):
                     with then:
-                        source = job.floats + (column * job.depth + begin) * item
-                        code.call(self.transpose, source, job.depth * item, panel, PANEL_BYTES, width, depth)
+                        code.call(self.transpose, source, stride, panel, PANEL_BYTES, width, depth)
                     with otherwise:
-                        source = job.floats + begin * pitch + column * item
-                        code.call(self.copy, source, pitch, panel, PANEL_BYTES, depth, width)
+                        code.call(self.copy, source, stride, panel, PANEL_BYTES, depth, width)
                 with code.when(first.equals(0)):
                     total = code.variable(zeros)
                     with code.range(0, depth) as row:
@@ -243,9 +249,14 @@ class _Writer:
                     code.store(sums, code.load(sums, self.panel_row) + total.value)
                 lists, later = code.load(job.starts + (task // panels * blocks + block) * 8), block.differs(0)
                 before = (code.where(later, results, bias), code.where(later, PANEL_BYTES, 0))
+                following = (
+                    source + job.block * downwards,
+                    stride,
+                    stride * code.where(by_column, width, depth),
+                )
                 for vectors, add_rows in self.add_rows.items():
                     with code.when(_pieces(width, self.lanes).equals(vectors)):
-                        code.call(add_rows, lists, rows, panel, results, *before)
+                        code.call(add_rows, lists, rows, panel, results, *before, *following)
             with code.either(by_column) as (then, otherwise):
                 with then:
                     target = job.target + first * pitch + column * item
@@ -261,18 +272,24 @@ class _Writer:
                     code.call(self.copy, sums, 0, job.sums + column * item, 0, 1, width)
 
     def _add_rows(self, vectors: int) -> Function:
+        """Add each list's rows of the panel to `before`. Meanwhile fetch the `following` panel, a line a list."""
         kind = self.floats(vectors * self.lanes)
-        with Function(self.module, f"add_rows{vectors}", 6) as code:
-            lists, rows, panel, results, before, before_stride = code.arguments
-            cursor = code.variable(lists)
+        with Function(self.module, f"add_rows{vectors}", 9) as code:
+            lists, rows, panel, results, before, before_stride, following, stride, span = code.arguments
+            cursor, ahead = code.variable(lists), code.variable(0)
             with code.range(0, rows):
-                row, pairs = (code.load(cursor.value + offset, I16).to(I64) for offset in (0, 2))
-                total, end = code.variable(code.value(0, kind)), cursor.value + (pairs + 1) * 4
-                with code.range(cursor.value + 4, end, 4) as pair:
-                    a, b = (
-                        code.load(panel + code.load(pair + offset, I16).to(I64), kind) for offset in (0, 2)
+                head = code.load(cursor.value, I32).to(I64)
+                row, end = head & 0xFFFF, cursor.value + ((head >> 16) + 1) * 4
+                code.prefetch(following + ahead.value)
+                ahead.value += stride
+                ahead.value = code.where(ahead.value < span, ahead.value, ahead.value - span + VECTOR_BYTES)
+                total = code.variable(code.value(0, kind))
+                with code.range(cursor.value + 4, end, 4) as address:
+                    pair = code.load(address, I32).to(I64)
+                    # In pairs, or each sum would wait for the last.
+                    total.value += code.load(panel + (pair & 0xFFFF), kind) + code.load(
+                        panel + (pair >> 16), kind
                     )
-                    total.value += a + b  # in pairs, or each sum would wait for the last
                 code.store(
                     results + row * PANEL_BYTES, code.load(before + row * before_stride, kind) + total.value
                 )

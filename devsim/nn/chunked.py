@@ -123,7 +123,7 @@ class Chunked(TimeSource, nn.Sequential):
         if not kept:
             return x[-1].to(dtype)
         ages = torch.arange(len(x) - 1, -1, -1, dtype=torch.float64)
-        shares = ((1 - kept) * kept**ages).to(x.device, dtype)
+        shares = ((1 - kept) * kept**ages).to(dtype).to(x.device)
         return (x * shares.view(-1, *[1] * (x.ndim - 1))).sum(0)
 
     def _charged(self, slot: Slot, added: Any, steps: int, x: Tensor) -> Tensor:

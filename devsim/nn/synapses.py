@@ -66,16 +66,17 @@ class Synapses(nn.Module):
 
     def _read(self, fresh_error: bool) -> tuple[Tensor, Tensor]:
         """Return the conductances [2, ...] and the weight that a difference of one siemens stands for."""
-        cells, weight = (
-            self.cells,
-            self.weight.detach().to(torch.promote_types(self.weight.dtype, torch.float32)),
+        cells, device = self.cells, self.weight.device
+        # The cells stay on the CPU where the device has no float64.
+        weight = self.weight.detach().to(
+            cells.w_max.device, torch.promote_types(self.weight.dtype, torch.float32)
         )
         scale = self._full_scale(weight) * self._headroom
         conductance = cells.programmed(weight / scale, fresh_error)
         if self.update == "pulses":
             conductance = torch.where(cells.w_max > 0, cells.conductance.to(weight.dtype), conductance)
             scale = torch.where(cells.w_max > 0, cells.w_max.to(weight.dtype), scale)
-        return cells.read(conductance), scale / cells.range
+        return cells.read(conductance).to(device), (scale / cells.range).to(device)
 
     def conductances(self) -> Tensor:
         """Return G+ and G- [2, *weight.shape] in siemens, as eval mode reads them, less the read noise."""
@@ -129,7 +130,7 @@ class Synapses(nn.Module):
 
         After every step of a torch optimiser this happens by itself for update="pulses".
         """
-        cells, weight = self.cells, self.weight.double()
+        cells, weight = self.cells, self.weight.to(self.cells.w_max.device).double()
         written = cells.w_max
         if self.update == "program":
             cells.error.normal_()
@@ -137,13 +138,13 @@ class Synapses(nn.Module):
         if self.awaits_programming:
             written.copy_(self._full_scale(weight) * self._headroom)
             cells.conductance.copy_(cells.programmed(weight / written, fresh_error=False))
-            self.weight.copy_(self._written_weight())
+            self.weight.copy_(self._written_weight().to(self.weight.dtype))
             return
         steps = cells.steps
         wanted = (weight - self._written_weight()) * (steps / written)
         cells.move(wanted.trunc().clamp_(-steps, steps))
         # What is too small for a step stays in `weight`, and adds up.
-        self.weight.copy_(self._written_weight() + wanted.frac() * (written / steps))
+        self.weight.copy_((self._written_weight() + wanted.frac() * (written / steps)).to(self.weight.dtype))
 
     def _written_weight(self) -> Tensor:
         cells = self.cells

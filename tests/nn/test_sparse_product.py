@@ -10,12 +10,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
 from torch.autograd import forward_ad
+from torch.utils.checkpoint import checkpoint
 
 import devsim
 from devsim.compiler.llvm import jit
 from devsim.engine import sparse
 from devsim.learn.fisher import fisher_diagonal
 from devsim.learn.saved_tensors import SavedBytes
+from devsim.nn import spike_product
 from tests.support import assert_close
 
 WIDTHS = st.integers(1, 70) | st.sampled_from([128, 143, 145, 240, 241, 300, 513])
@@ -32,7 +34,7 @@ def watched(forced=False, threads=None):
             real = getattr(sparse, name)
             patch.setattr(sparse, name, lambda *given, f=real: ran.append(f.__name__) or f(*given))
         if forced:
-            patch.setattr(sparse, "pays", lambda *_: True)
+            patch.setattr(spike_product, "break_even", lambda *_: 2.0)
             patch.setattr(sparse, "_WORK_PER_THREAD", 1)
         torch.set_num_threads(threads or before)
         try:
@@ -282,3 +284,13 @@ def test_a_weight_is_steady_if_and_only_if_calls_repeat(update, training, noise)
     weight = layer.steady_weight()
     assert (weight is not None) == torch.equal(layer(x), layer(x))
     assert weight is None or torch.equal(weight.T, layer(x))
+
+
+def test_a_checkpoint_may_recompute_other_spikes():
+    (ours, twin), passes = twins(200, 30), [spikes_of(300, 200, share=share) for share in (0.9, 0.01)]
+    with watched(forced=True):
+        y = checkpoint(lambda: ours(passes[-1]), use_reentrant=False)
+        passes.pop()
+        y.sum().backward()
+    twin(passes[0]).sum().backward()
+    assert_same([ours.weight.grad], [twin.weight.grad])
