@@ -19,6 +19,8 @@ def examine() -> dict[str, Any]:
     """Return versions, hardware, each backend's state, and what to do about any problem."""
     import torch
 
+    from devsim.engine.backends import missing_build_tools
+
     found = versions(*_PACKAGES, "devsim")
     advice = []
     if found.pop("devsim"):
@@ -26,6 +28,9 @@ def examine() -> dict[str, Any]:
             "The TCAD simulator 'devsim' is installed too, and has the same import name. "
             "Give each its own virtual environment."
         )
+    # Also where no card is in sight, as on a cluster's login node.
+    if found["triton"] and torch.version.cuda and (missing := missing_build_tools()):
+        advice.append(f"{missing}.")
     backends = {name: _try_backend(name, "cpu") for name in ("reference", "cpu")}
     if torch.cuda.is_available():
         backends["gpu"] = _try_backend("gpu", "cuda")

@@ -2,6 +2,12 @@
 
 from __future__ import annotations
 
+import os
+import shutil
+import subprocess
+import sysconfig
+from pathlib import Path
+
 import torch
 
 from devsim.engine.operators import PROGRAMS, backend_module
@@ -36,10 +42,34 @@ def _build_problem(
     except torch.OutOfMemoryError:
         raise
     except Exception as error:
+        if device.type == "cuda" and (tools := _tools_problem(error)):
+            return tools
         if isinstance(error, OSError) or "no locator available" in str(error):  # Numba's words for it
             return f"the kernel cache cannot be written ({_summary(error)}). Set DEVSIM_CACHE to a writable folder"
         return f"the kernel does not compile for {device} ({_summary(error)}). Upgrade torch, and run 'devsim doctor'"
     return None
+
+
+def missing_build_tools() -> str | None:
+    """Say what Triton lacks to build its link to the driver, which it does at its first use. None if nothing."""
+    if (named := os.environ.get("CC")) is not None and not shutil.which(named):
+        return f"Triton needs a C compiler, and CC={named!r} names none. Set CC to one, or unset it"
+    if not (named or shutil.which("gcc") or shutil.which("clang")):
+        return "Triton needs a C compiler, and found neither gcc nor clang. Install one ('apt install gcc'), or set CC"
+    if not Path(sysconfig.get_config_var("INCLUDEPY") or "", "Python.h").is_file():
+        return (
+            "Triton needs a C compiler and Python.h, which is missing. Install it ('apt install python3-dev')"
+        )
+    return None
+
+
+def _tools_problem(error: Exception) -> str | None:
+    """Return the remedy, if it is the C compiler that failed or was not found."""
+    if isinstance(error, subprocess.CalledProcessError) and "-shared" in error.cmd:
+        failed = f"Triton's C compiler, {error.cmd[0]}, failed. See its output above, or set CC to another"
+        return missing_build_tools() or failed
+    not_started = isinstance(error, OSError) and error.filename == os.environ.get("CC", "")
+    return missing_build_tools() if not_started or "C compiler" in str(error) else None
 
 
 def _summary(error: Exception) -> str:

@@ -12,11 +12,14 @@ import torch
 
 from devsim.compiler import step as symbols
 from devsim.compiler.program import compile_program
+from devsim.engine.gpu_source import COUNTS
+from devsim.engine.operators import backend_module
 from devsim.engine.scan import Engine
 from devsim.physics.expression import ZERO
 from devsim.physics.profile import Profile
 
-_WINDOW_VALUES = 1 << 24  # spikes held at a time
+_WINDOW_VALUES = 1 << 30  # neuron-steps in a launch, so that it ends within a display's watchdog
+_LONGEST_WINDOW = 1 << 16  # steps
 
 
 @dataclass(frozen=True)
@@ -56,38 +59,23 @@ def spike_statistics(
         torch.tensor(known.get(name, 1.0), dtype=torch.float64, device=device)
         for name in engine.program.inputs
     ]
-    drive = torch.tensor(waveform, device=device)
-    coefficients = (
-        engine.coefficients(inputs, drive).reshape(len(engine.program.coefficients), -1).expand(-1, size)
-    )
+    drive = torch.tensor(waveform, dtype=torch.float64, device=device)
+    coefficients = engine.coefficients(inputs, drive).reshape(len(engine.program.coefficients), -1)
+    coefficients = coefficients.expand(-1, size).contiguous()
+    gpu = backend_module(engine.backend_for("gpu", drive, coefficients))
 
-    spikes, late_spikes, longest = torch.zeros(3, size, dtype=torch.int64, device=device)
-    first_late, before, last = torch.full((3, size), -1, device=device)
-    window, tenth = max(_WINDOW_VALUES // size, 1), len(drive) * 9 // 10
-    borders = sorted({*range(0, len(drive), window), tenth, len(drive)})
-    state = earlier = None
-    if starts:
-        state = torch.stack(engine.start(coefficients, drive.new_empty(1, size)))
-        for name, value in starts.items():
-            state[engine.program.states.index(name)] = torch.tensor(value, device=device)
-    for start, end in itertools.pairwise(borders):
-        earlier = state if start == tenth else earlier
-        x = drive[start:end, None, None].expand(-1, 1, size)
-        out, state = engine.scan("gpu", x, coefficients, state, end - start, keep=True)
-        fired, now = out[:, 0] == 1, torch.arange(start + 1, end + 1, device=device)[:, None]
-        latest = torch.cat([last[None], torch.where(fired, now, -1)]).cummax(0).values
-        previous, counted = torch.where(fired, latest[:-1], -1), fired & (now > late)
-        spikes, late_spikes = spikes + fired.sum(0), late_spikes + counted.sum(0)
-        first = torch.where(counted, now, end + 1).amin(0)
-        first_late = torch.where((first_late < 0) & (first <= end), first, first_late)
-        longest = torch.maximum(longest, torch.where(previous > late, now - previous, 0).amax(0))
-        before, last = torch.maximum(before, previous.amax(0)), latest[-1]
-    assert state is not None and earlier is not None
-    unsettled = ((state - earlier).abs() > 1e-3 * state.abs()).any(0)[0]
-    counts = [
-        each.cpu().numpy() for each in (spikes, late_spikes, first_late, before, last, longest, unsettled)
-    ]
-    ends = dict(zip(engine.program.states, state[:, 0].cpu().numpy(), strict=True))
+    state = earlier = torch.stack(engine.start(coefficients, coefficients[0]))
+    for name, value in (starts or {}).items():
+        state[engine.program.states.index(name)] = torch.tensor(value, device=device)
+    empty = [-1 if name in ("first_late", "last_but_one", "last") else 0 for name in COUNTS]
+    counts = torch.tensor(empty, device=device)[:, None].repeat(1, size)
+    window, tenth = min(max(_WINDOW_VALUES // size, 1), _LONGEST_WINDOW), len(drive) * 9 // 10
+    for start, end in itertools.pairwise(sorted({*range(0, len(drive), window), tenth, len(drive)})):
+        earlier = state.clone() if start == tenth else earlier
+        gpu.count_spikes(engine.program, drive[start:end], coefficients, state, counts, start, late)
+    ends = dict(zip(engine.program.states, state.cpu().numpy(), strict=True))
     return SpikeStatistics(
-        {name: ends[name] for name in (*profile.model.states, *profile.model.unknowns)}, *counts
+        {name: ends[name] for name in (*profile.model.states, *profile.model.unknowns)},
+        unsettled=((state - earlier).abs() > 1e-3 * state.abs()).any(0).cpu().numpy(),
+        **dict(zip(COUNTS, counts.cpu().numpy(), strict=True)),
     )

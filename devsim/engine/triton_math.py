@@ -1,7 +1,7 @@
 """The functions that generated Triton kernels call.
 
-On a GPU they are libdevice's, which round correctly where Triton's own approximate. Triton's
-interpreter has no libdevice, so there they are NumPy's.
+On a GPU they are libdevice's, as PyTorch's are, where Triton's own approximate. Division and the square root round
+correctly, and `gpu.OPTIONS` keeps subnormal numbers. Triton's interpreter has no libdevice, so there they are NumPy's.
 """
 
 from __future__ import annotations

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from types import MappingProxyType
@@ -13,31 +14,30 @@ import torch
 from torch import Tensor, nn
 
 from devsim.analysis.firing_range import analogue_mapping, input_mapping, range_advice
-from devsim.analysis.stability import check_stable, decay_rates
+from devsim.analysis.stability import check_stable
 from devsim.analysis.steady_start import settled_states
 from devsim.analysis.time_step import check_oscillates, step_advice, with_time_step
 from devsim.compiler import step as symbols
-from devsim.compiler.adjoint import plain
-from devsim.compiler.algebra import expand_extrema
 from devsim.compiler.program import Program, compile_program
 from devsim.compiler.roots import explicit, unsolved_at_rest
 from devsim.config.field import Field
-from devsim.engine.reference import TorchFunction, torch_function
+from devsim.engine.operators import untraced
 from devsim.engine.scan import Engine
 from devsim.errors import DevsimError, check_choice, warn_once
 from devsim.nn.exact import ExactBuffers
+from devsim.nn.learned import learned_for
 from devsim.nn.ranges import ranges_of
 from devsim.nn.surrogate import Surrogate
 from devsim.nn.values import Shape, chosen_seed, fits, read_value
 from devsim.physics.bench import bench_parameters
-from devsim.physics.expression import TRUE, Node, apply, evaluate, substitute, symbol
+from devsim.physics.expression import evaluate, symbol
 from devsim.physics.model import SPIKE, Model
 from devsim.physics.profile import Profile
 from devsim.physics.spread import drawn_devices
-from devsim.private_api.torch import in_func_transform
+from devsim.private_api.torch import in_func_transform, own_buffers, version_of
 
 _Values = TypeVar("_Values", Tensor, np.ndarray, float)
-_DERIVED = ("_engine", "_is_valid")
+_DERIVED = ("_engine", "_learned", "_constants")
 
 
 def _key(kind: str, name: str) -> str:
@@ -238,19 +238,10 @@ class NeuronParameters(ExactBuffers):
                 self.output,
             )
         )
-        self._is_valid = self._validity() if self.learned else None
-
-    def _validity(self) -> TorchFunction:
-        """Return the test for what the ranges cannot promise: compound requirements, and a stable step."""
-        model = self.profile.model
-        conditions = [model.inline(requirement) for requirement in model.requirements]
-        if self.profile.integrator == "euler":
-            conditions += [apply("le", rate * self.settings[symbols.STEP], 2) for rate in decay_rates(model)]
-        names = {name: symbol(f"p{i}") for i, name in enumerate(self.names)}
-        whole = substitute(functools.reduce(Node.__and__, conditions, TRUE), names)
-        return torch_function(
-            tuple(node.value for node in names.values()), tuple(plain(expand_extrema([whole], ())))
-        )
+        bounds = tuple((name, limits.lows, limits.highs) for name, limits in self.ranges.items())
+        euler = profile.integrator == "euler"
+        self._learned = learned_for(profile.model, self._engine.program, euler, bounds) if bounds else None
+        self._constants: tuple[Any, ...] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name not in _DERIVED}
@@ -269,11 +260,18 @@ class NeuronParameters(ExactBuffers):
     def values(self) -> dict[str, Tensor]:
         """Return every parameter as it is now, in SI and float64."""
         start = self.starting_values()
-        now = dict(start)
-        for name in self.learned:
-            shift = getattr(self, _key("shift", name))
-            now[name] = self.ranges[name].move(name, shift.to(start[name].device).double(), start, now)
-        return now
+        if self._learned is None:
+            return start
+        like = self.fixed_coefficients
+        shifts = [shift.double() for shift in self._shifts(like.device)]
+        moved = self._learned.values(like, *start.values(), *self._spans(like), *shifts)
+        return start | dict(zip(self.learned, moved, strict=True))
+
+    def _shifts(self, device: torch.device) -> list[Tensor]:
+        return [getattr(self, _key("shift", name)).to(device) for name in self.learned]
+
+    def _spans(self, like: Tensor) -> list[Tensor]:
+        return [like.new_full((), limits.span) for limits in self.ranges.values()]
 
     @torch.compiler.disable
     def settled(self) -> dict[str, Tensor]:
@@ -288,17 +286,35 @@ class NeuronParameters(ExactBuffers):
         return {name: torch.tensor(state, device="cpu") for name, state in states.items()}
 
     def coefficients(self) -> Tensor:
-        if self._is_valid is None:
-            return self.fixed_coefficients
-        values = self.values()
-        coefficients = self._coefficients_of(values)
-        [valid] = self._is_valid(coefficients, *[value.detach() for value in values.values()])
-        if coefficients.device.type != "cpu" or in_func_transform() or torch.compiler.is_compiling():
-            # Raising would wait for the device, so the spikes become NaN instead.
-            return torch.where(valid.all(), coefficients, torch.nan)
-        if not valid.all():
-            self._check(values, "Neurons, as learned")
+        """Return [K] or [K, *N], in float64."""
+        like = self.fixed_coefficients
+        if self._learned is None:
+            return like
+        constants = self._kept_constants() if untraced(like) else self._new_constants()
+        coefficients = self._learned.coefficients(constants, self._shifts(like.device))
+        # Raising would wait for another device, or break a trace. There, the spikes become NaN instead.
+        may_look = like.is_cpu and not in_func_transform() and not torch.compiler.is_compiling()
+        if may_look and math.isnan(coefficients.detach()[0].sum()):
+            self._check(self.values(), "Neurons, as learned")
         return coefficients
+
+    def _new_constants(self) -> Tensor:
+        """Return the part of the coefficients' formulas that learning does not change."""
+        like, learned = self.fixed_coefficients, self._learned
+        assert learned is not None
+        settings = [like.new_full((), self.settings[name]) for name in learned.settings]
+        fixed = [*self.starting_values().values(), *self._spans(like), *settings]
+        return learned.coefficients.constants(fixed, like)
+
+    def _kept_constants(self) -> Tensor:
+        """The same, computed again only once a buffer has been replaced or written to."""
+        buffers = list(own_buffers(self).values())
+        stamp = [(id(each), each.is_inference() or version_of(each)) for each in buffers]
+        if (kept := self._constants) is None or kept[0] != stamp:
+            with torch.inference_mode(False):
+                # Holding the buffers keeps their ids from being used again.
+                kept = self._constants = stamp, self._new_constants(), buffers
+        return kept[1]
 
     def _coefficients_of(self, values: Mapping[str, Tensor]) -> Tensor:
         like = self.fixed_coefficients
@@ -331,9 +347,8 @@ class NeuronParameters(ExactBuffers):
                 "Neurons: at rest the neuron sits on its threshold. Give the surrogate a scale=."
             )
         for name, limits in self.ranges.items():
-            if any(
-                edge is not None and (edge == start[name]).any() for edge in limits.edges(start, start[name])
-            ):
+            arrays, edges = _as_numpy(start), limits.edges({each: symbol(each) for each in start})
+            if any(edge and np.any(evaluate(edge, arrays) == arrays[name]) for edge in edges):
                 raise DevsimError(
                     f"Neurons(learn): {name} starts on its bound and could not move. Start it inside."
                 )

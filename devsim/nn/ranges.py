@@ -6,13 +6,11 @@ parameter's bounds, which include those from `require:` lines such as `V_reset <
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import torch
-from torch import Tensor
-
-from devsim.physics.expression import Node
+from devsim.physics.expression import Node, apply, number
 from devsim.physics.model import Model
 
 _REACH = 30.0  # beyond it, rounding would put a value on its bound
@@ -26,30 +24,28 @@ class Range:
     highs: tuple[Bound, ...]
     span: float  # what one unit of the optimiser's number means without bounds
 
-    def edges(self, values: Mapping[str, Tensor], like: Tensor) -> tuple[Tensor | None, Tensor | None]:
-        found: list[Tensor | None] = []
-        for bounds, tighter in ((self.lows, torch.maximum), (self.highs, torch.minimum)):
-            edge = None
-            for bound in bounds:
-                value = values[bound] if isinstance(bound, str) else like.new_full((), bound)
-                edge = value if edge is None else tighter(edge, value)
-            found.append(edge)
-        return found[0], found[1]
+    def edges(self, values: Mapping[str, Node]) -> tuple[Node | None, Node | None]:
+        def tightest(bounds: tuple[Bound, ...], op: str) -> Node | None:
+            edges = [values[bound] if isinstance(bound, str) else number(bound) for bound in bounds]
+            return functools.reduce(functools.partial(apply, op), edges) if edges else None
+
+        return tightest(self.lows, "max"), tightest(self.highs, "min")
 
     def move(
-        self, name: str, shift: Tensor, start: Mapping[str, Tensor], now: Mapping[str, Tensor]
-    ) -> Tensor:
+        self, name: str, shift: Node, span: Node, start: Mapping[str, Node], now: Mapping[str, Node]
+    ) -> Node:
         """Return the value in SI: `start[name]` at a shift of 0, and between the bounds `now` always."""
         value = start[name]
-        (low_0, high_0), (low, high) = self.edges(start, value), self.edges(now, value)
-        limited = shift.clamp(-_REACH, _REACH)
-        if low is not None and high is not None:
-            return low + (high - low) * torch.sigmoid(torch.log((value - low_0) / (high_0 - value)) + limited)  # type: ignore[operator]
-        if low is not None:
-            return low + (value - low_0) * torch.exp(limited)  # type: ignore[operator]
-        if high is not None:
-            return high - (high_0 - value) * torch.exp(-limited)  # type: ignore[operator]
-        return value + self.span * shift
+        (low_0, high_0), (low, high) = self.edges(start), self.edges(now)
+        limited = apply("clip", shift, -_REACH, _REACH)
+        if low and low_0 and high and high_0:
+            odds = apply("log", (value - low_0) / (high_0 - value))
+            return low + (high - low) * apply("sigmoid", odds + limited)
+        if low and low_0:
+            return low + (value - low_0) * apply("exp", limited)
+        if high and high_0:
+            return high - (high_0 - value) * apply("exp", -limited)
+        return value + span * shift
 
 
 def _orderings(requirement: Node) -> list[tuple[Bound, Bound]]:

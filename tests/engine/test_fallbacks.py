@@ -1,11 +1,13 @@
 """Where a kernel cannot be built, "auto" warns once and runs the reference; a named backend says why."""
 
 import sys
+import sysconfig
 
 import pytest
 import torch
 
 import devsim
+from devsim.cli import doctor
 from devsim.engine import backends, operators
 
 CUDA = torch.device("cuda", 0)
@@ -36,6 +38,39 @@ def test_a_missing_compiler(backend, package, device, monkeypatch, recwarn):
     for module in (backend, "simd"):
         monkeypatch.delitem(sys.modules, f"devsim.engine.{module}", raising=False)
     check(backend, device, f"{package.title()} does not load.*nstall", recwarn)
+
+
+@pytest.mark.parametrize(
+    ("compiler", "headers", "cause"),
+    [
+        (None, True, "needs a C compiler, and found neither gcc nor clang"),
+        ("no-such-cc", True, "CC='no-such-cc' names none"),
+        ("/bin/false", False, "Python.h, which is missing"),
+        ("/bin/false", True, "C compiler, /bin/false, failed"),
+    ],
+)
+def test_triton_without_its_c_compiler(compiler, headers, cause, monkeypatch, tmp_path, recwarn):
+    build = pytest.importorskip("triton.runtime.build", reason="Triton is not installed")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("CC", compiler) if compiler else monkeypatch.delenv("CC", raising=False)
+    monkeypatch.setitem(sysconfig.get_config_vars(), "INCLUDEPY", str(tmp_path))
+    if headers:
+        (tmp_path / "Python.h").touch()
+    if hasattr(build, "_find_compiler"):
+        monkeypatch.setattr(build, "_find_compiler", build._find_compiler.__wrapped__)
+    # As Triton builds its link to the driver, before the first launch.
+    monkeypatch.setattr("devsim.engine.gpu.prepare", lambda *_: build.compile_module_from_src("", "link"))
+    check("gpu", CUDA, cause, recwarn)
+
+
+def test_the_doctor_names_the_c_compiler(monkeypatch):
+    pytest.importorskip("triton", reason="Triton is not installed")
+    monkeypatch.setattr(doctor, "_try_backend", lambda *_: {"ok": True, "detail": ""})
+    monkeypatch.setenv("CC", "no-such-cc")
+    for cuda, expected in ((None, 0), ("13.0", 1)):
+        monkeypatch.setattr(torch.version, "cuda", cuda)
+        assert sum("needs a C compiler" in line for line in doctor.examine()["warnings"]) == expected
 
 
 def test_apples_gpu(recwarn):

@@ -1,10 +1,17 @@
 """The Triton kernels: on the GPU if there is one, else in Triton's interpreter."""
 
+import numpy as np
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import devsim
 from devsim.analysis.time_step import with_time_step
+from devsim.engine import gpu_source, gpu_tiling
+from devsim.engine.spike_statistics import spike_statistics
+from devsim.experiment.training.budget import bytes_needed, chunk_within, scratch_on
+from devsim.private_api.torch import tree_leaves
+from tests.engine.spike_counts import counts_of
 from tests.support import LAYOUTS, TRAINABLE, assert_close, long_but, profile, results, small_network
 
 pytest.importorskip("triton", reason="Triton is not installed")
@@ -131,10 +138,108 @@ def test_a_cuda_graph_captures_forward_and_backward():
 
 
 @pytest.mark.skipif(DEVICE == "cuda", reason="gpu-check itself runs there")
-def test_the_benchmark_of_gpu_check_runs(monkeypatch):
+@pytest.mark.parametrize(
+    ("stage", "sizes"),
+    [
+        ("speed", [(2, 2, 8)]),
+        pytest.param("training", [2, 1], marks=pytest.mark.long),
+        ("recurrent", [(3, 2, 8)]),
+    ],
+)
+def test_without_spikingjelly_gpu_check_says_not_measured(stage, sizes, monkeypatch):
     from experiments.benchmarks import gpu_check
 
-    monkeypatch.setattr(gpu_check, "TILINGS", gpu_check.TILINGS[-1:])
-    monkeypatch.setattr(gpu_check.importlib.util, "find_spec", lambda _: None)
-    found = gpu_check.speed((2, 2, 8), "cpu")
-    assert set(found["seconds"]) == {"devsim", "plain loop", "copy"} and len(found["tilings"]) == 1
+    def once(cases, *_):
+        return {
+            name: (case(), 1.0 if name.startswith("devsim") else 100.0)[1] for name, case in cases.items()
+        }
+
+    monkeypatch.setattr(gpu_check, "TILINGS", gpu_check.TILINGS[:1])
+    monkeypatch.setattr(gpu_check, "_has_spikingjelly", lambda: False)
+    monkeypatch.setattr(gpu_check, "interleaved", once)
+    found = getattr(gpu_check, stage)(*sizes, "cpu")
+    assert gpu_check.VERDICTS[found["ok"]] == "not measured" and "make peers" in found["note"]
+    assert all(row["met"] is (None if "SpikingJelly" in row["name"] else True) for row in found["targets"])
+    assert gpu_check._verdict({"missed": (0.5, 1), "unknown": (None, 1)})["ok"] is False
+
+
+@pytest.mark.parametrize(("name", "steps"), [("switch", 5), ("switch", 7), ("adaptive", 9)])
+def test_backward_in_segments_equals_the_reference(name, steps, monkeypatch):
+    monkeypatch.setattr(gpu_tiling, "_SCRATCH_PER_STEP", 0)
+    device = with_time_step(profile(name)).replace(substeps=4 if name == "switch" else 3)
+    layers = [devsim.Neurons(device, backend=b).to(DEVICE) for b in ("gpu", "reference")]
+    program = layers[0].circuit.engine.program
+    window = gpu_tiling.tiling_for(program, torch.float64).window
+    assert 1 < gpu_tiling.segments(program, window, steps)[0] < steps * program.substeps / window
+    x = 3 * torch.rand(steps, 2, 9, dtype=torch.float64, device=DEVICE)
+    state = layers[1].run(x.flip(0))[1]
+    ours, truth = (results(layer, x, state) for layer in layers)
+    assert truth[0].any()
+    assert_close(ours, truth, 1e-9)
+
+
+@pytest.mark.parametrize("name", ["vo2_rc", "vo2_alif", "vo2_switch"])
+@pytest.mark.parametrize("steps", [1, 8, 32, 1000])
+def test_the_budget_counts_what_backward_allocates(name, steps, monkeypatch):
+    from devsim.engine import gpu
+
+    circuit, launches = devsim.Neurons(name, learn=["V_th"]).circuit, []
+    monkeypatch.setattr(gpu, "_launch", lambda *arguments: launches.append(arguments[3]))
+    x = torch.empty(steps, 4, 50, device="meta")
+    gpu.backward(circuit.engine.program, x, circuit.coefficients(), None, x, None, True, torch.float32)
+    given = dict(zip(gpu_source.POINTERS["backward"], launches[0], strict=True))
+    held = 4 * (given["borders"].numel() + given["g_each"].numel())
+    sizes = (steps, steps, 4, [20, 50], 1, 0, 0)
+    on_gpu = bytes_needed(*sizes, scratch_on(torch.device("cuda"), circuit))
+    assert on_gpu - bytes_needed(*sizes) == pytest.approx(held, abs=4)
+    assert steps < 32 or given["borders"].numel() <= 2 * x.numel()
+    scratch = scratch_on(torch.device("cuda"), circuit)
+    assert steps == 1 or chunk_within(on_gpu - 1, *sizes[1:], scratch) < chunk_within(on_gpu - 1, *sizes[1:])
+
+
+def test_the_counts_of_a_sweep_are_those_of_its_spikes(monkeypatch):
+    monkeypatch.setattr("devsim.engine.spike_statistics._LONGEST_WINDOW", 7)
+    device, gains, late = profile("vo2_rc"), np.linspace(0.5, 4, 140), 17
+    waveform = np.random.default_rng(0).uniform(0, 2, 40)
+    found = spike_statistics(device, device.parameters, gains, waveform, device.dt, late)
+    spikes, last = devsim.Neurons(device).run(torch.tensor(np.outer(waveform, gains))[:, None])
+    counted = np.array([getattr(found, name) for name in gpu_source.COUNTS]).T
+    assert counted.tolist() == [counts_of(train, late) for train in spikes[:, 0].T.numpy()]
+    assert found.spikes.min() == 0 and found.longest_gap.max() > 3
+    np.testing.assert_allclose(found.states["v"], last["v"][0], rtol=1e-12)
+
+
+def test_a_sweep_holds_nothing_for_each_step():
+    class Bytes(TorchDispatchMode):
+        total = 0
+
+        def __torch_dispatch__(self, function, types, arguments=(), options=None):
+            result = function(*arguments, **(options or {}))
+            fresh = isinstance(result, torch.Tensor) and not function.is_view
+            self.total += result.nbytes if fresh and result.shape[-1:] == (100,) else 0
+            return result
+
+    device, totals = profile("vo2_rc"), []
+    for steps in (10, 30):
+        with Bytes() as made:
+            spike_statistics(device, device.parameters, np.ones(100), np.ones(steps), device.dt, 5)
+        totals.append(made.total)
+    assert totals[0] == totals[1] > 0
+
+
+@pytest.mark.parametrize("options", [{"read_noise": 0.02, "stuck_low": 0.1}, {"update": "pulses"}])
+def test_a_pass_copies_nothing_from_the_host(options):
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, arguments=(), options=None):
+            result = function(*arguments, **(options or {}))  # reading a value from `meta` raises
+            tensors = [each for each in tree_leaves((arguments, result)) if isinstance(each, torch.Tensor)]
+            assert all(each.is_meta for each in tensors) and "lift_fresh" not in str(function), function
+            return result
+
+    update = options.pop("update", "program")
+    cells = profile("reram_synapse").replace(**options)
+    layers = [devsim.SynapseLinear(5, 4, cells, update=update), devsim.Neurons("vo2_rc", 4, learn=["C_m"])]
+    net, x = torch.nn.Sequential(*layers).to("meta"), torch.empty(3, 2, 5, device="meta")
+    with Watch():
+        net(x).sum().backward()
+    assert all(parameter.grad.is_meta for parameter in net.parameters())

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 import devsim
 from devsim.config.field import Field
 from devsim.config.ranges import read_values
+from tests.engine.spike_counts import counting_on_the_cpu
 from tests.support import WITH_ELECTRODES, behind_electrodes, edited, switch_frequency, switch_window
 
 pytestmark = pytest.mark.filterwarnings("ignore::devsim.DevsimWarning")
@@ -196,7 +197,8 @@ def test_fixed_steps_on_the_gpu_engine(monkeypatch):
 
 @pytest.mark.long
 def test_fixed_steps_with_an_unknown(monkeypatch):
-    monkeypatch.setattr("devsim.engine.scan.choose_backend", lambda *_: "cpu")
+    pytest.importorskip("triton")
+    monkeypatch.setattr("devsim.engine.gpu.count_spikes", counting_on_the_cpu())
     switch = behind_electrodes(False).replace(dt="10 ns")
     table = devsim.sweep(switch, {"drive": [4, 5.5]}, duration=150e-6, backend="gpu")
     assert table.frequency.tolist() == pytest.approx(

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,13 @@ import psutil
 import torch
 
 from devsim.config.field import Field
+from devsim.engine.gpu_tiling import backward_scratch
 from devsim.errors import DevsimError, warn_once
+from devsim.nn.parameters import NeuronParameters
+
+Scratch = Callable[
+    [int], int
+]  # from a chunk's steps to the floats that backward holds for each neuron and sample
 
 _FLOAT = 4
 # Tensors the size of a layer that are alive at a chunk's peak: input, spikes, their gradients, and slack.
@@ -31,11 +38,27 @@ def read_bytes(place: Field) -> int:
 
 
 def bytes_needed(
-    chunk: Any, steps: int, batch: int, layers: Sequence[int], states: int, weights: int, inputs: int = 0
+    chunk: Any,
+    steps: int,
+    batch: int,
+    layers: Sequence[int],
+    states: int,
+    weights: int,
+    inputs: int = 0,
+    scratch: Scratch | None = None,
 ) -> Any:
     """Estimate one training step's memory, for one chunk or an array of them. `inputs` is a sample's size."""
     floats = float(batch * sum(layers)) * (_COPIES_PER_STEP * chunk + (steps - 1) // chunk * states)
+    if scratch:  # one layer at a time is in backward
+        floats += float(batch * max(layers)) * np.vectorize(scratch)(chunk)
     return (floats + _COPIES_OF_WEIGHTS * weights + _COPIES_OF_INPUT * batch * inputs) * _FLOAT
+
+
+def scratch_on(device: torch.device, circuit: NeuronParameters) -> Scratch | None:
+    """The CPU's kernels keep theirs for one tile of neurons, which is too little to count."""
+    if device.type != "cuda":
+        return None
+    return functools.partial(backward_scratch, circuit.engine.program, learn=bool(circuit.learned))
 
 
 def check_fits(
@@ -47,9 +70,10 @@ def check_fits(
     states: int,
     weights: int,
     inputs: int = 0,
+    scratch: Scratch | None = None,
 ) -> None:
     """Refuse a network that the machine cannot hold, before any of it is made."""
-    sizes = (steps, batch, layers, states, weights, inputs)
+    sizes = (steps, batch, layers, states, weights, inputs, scratch)
     needed, memory = bytes_needed(min(chunk, steps), *sizes), _memory_of(device)
     if needed <= memory:
         return
@@ -83,11 +107,18 @@ def _memory_of(device: torch.device) -> int:
 
 
 def chunk_within(
-    budget: int, steps: int, batch: int, layers: Sequence[int], states: int, weights: int, inputs: int = 0
+    budget: int,
+    steps: int,
+    batch: int,
+    layers: Sequence[int],
+    states: int,
+    weights: int,
+    inputs: int = 0,
+    scratch: Scratch | None = None,
 ) -> int:
     """Return the longest chunk whose training step is estimated to fit in `budget` bytes."""
     chunks = np.arange(1, steps + 1)
-    needed = bytes_needed(chunks, steps, batch, layers, states, weights, inputs)
+    needed = bytes_needed(chunks, steps, batch, layers, states, weights, inputs, scratch)
     if needed.min() > budget:
         raise DevsimError(
             f"{budget / 1e6:g} MB is too little for this network. Write at least {np.ceil(needed.min() / 1e6):.0f} MB, "

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from devsim.data.tasks import Task
 from devsim.errors import warn_once
-from devsim.experiment.training.budget import check_fits, chunk_within
+from devsim.experiment.training.budget import check_fits, chunk_within, scratch_on
 from devsim.experiment.training.network_settings import Network
 from devsim.experiment.training.settings import Experiment
 from devsim.experiment.training.tasks import flattening_warning, with_steps
@@ -212,10 +212,19 @@ def _chunk(
     weights += sum((settings.hidden[-1] + 1) * task.classes for task in heads)
     with place("profile").blame():
         one = _Parts(experiment, 0).neurons((1,))
-    states = len(next(m for m in one.modules() if isinstance(m, Neurons)).circuit.engine.program.states)
+    circuit = next(m for m in one.modules() if isinstance(m, Neurons)).circuit
+    states, scratch = len(circuit.engine.program.states), scratch_on(device, circuit)
     batch = min(training.batch_size, max(len(part) for task in tasks for part in (task.train, task.test)))
     inputs = settings.steps * math.prod(shape) if tasks[0].sequential else 0
-    sizes = (settings.steps, batch, [math.prod(each) for each in shapes[1:]], states, weights, inputs)
+    sizes = (
+        settings.steps,
+        batch,
+        [math.prod(each) for each in shapes[1:]],
+        states,
+        weights,
+        inputs,
+        scratch,
+    )
     if experiment.memory_budget is None:
         # Evaluation and EWC look at the whole sequence, even if training does not.
         chunk = settings.chunk or (
