@@ -15,9 +15,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.grad import conv2d_weight
 
+from devsim.engine.precision import full_float32
 from devsim.errors import DevsimError, quote
 from devsim.nn.chunked import Chunked
-from devsim.nn.context import using
+from devsim.nn.context import after_the_fact, using
 from devsim.nn.convert import Converted
 from devsim.nn.time import steps_of
 from devsim.private_api.torch import tree_leaves
@@ -30,6 +31,7 @@ _Uses = list[tuple[Tensor, Tensor]]  # a layer's input, and its output or that o
 _CHUNK = 1 << 20  # per-sample gradient elements held at once
 
 
+@full_float32()  # TF32 would fail the shortcut's test
 def fisher_diagonal(
     net: nn.Module, batches: Iterable[Any], labels: str, forward: Forward, loss: Loss | None
 ) -> dict[str, Tensor]:
@@ -137,6 +139,7 @@ def _add_batch(
     """Add the whole batch for the parameters that allow it, and return the others."""
     uses: dict[nn.Module, _Uses] = {}
 
+    @after_the_fact
     def record(layer: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
         if inputs and output.requires_grad:
             uses.setdefault(layer, []).append((inputs[0].detach(), output))

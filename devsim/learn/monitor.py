@@ -19,7 +19,7 @@ from devsim.errors import check_count
 from devsim.learn.saved_tensors import SavedBytes
 from devsim.learn.step_log import StepLog
 from devsim.nn.carry import check_spiking
-from devsim.nn.context import Passes, context, joining
+from devsim.nn.context import Passes, after_the_fact, context, joining
 from devsim.nn.neurons import Neurons
 from devsim.private_api.torch import in_backward
 
@@ -30,6 +30,7 @@ COLUMNS = ("call", "layer", "step", "spike_rate", "neurons", "saved_bytes", "mem
 _process = functools.cache(psutil.Process)
 
 
+@after_the_fact
 class Monitor:
     """Logs every `Neurons` of `net` that runs inside the `with` block.
 
@@ -65,11 +66,11 @@ class Monitor:
         use = self._passes.use(layer)
         name = self._names[layer] + (f"#{use + 1}" if use else "")
         with (saved := SavedBytes()):
-            spikes, last = scan()
+            spikes, last, *drives = result = scan()
         rates = spikes.detach().flatten(1).mean(1, dtype=torch.float32).cpu().numpy()
         activity = self._activity.setdefault(name, _Activity(layer))
         kept = np.arange(-activity.steps % self._every, len(rates), self._every)
-        activity.add(x, rates)
+        activity.add(drives[0] if drives else x, rates)
         rates = np.full_like(rates, np.nan) if layer.output else rates
         if len(kept):
             share = (saved.total + (last.nbytes if context.keeps_state else 0)) / len(rates)
@@ -77,7 +78,7 @@ class Monitor:
             self._log.add(
                 len(kept), (call, name, elapsed + kept, rates[kept], neurons, share, _memory(x.device))
             )
-        return spikes, last
+        return result
 
     def to_frame(self) -> pd.DataFrame:
         """Return one row for each call, layer and step.

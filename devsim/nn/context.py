@@ -9,12 +9,14 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from torch import nn
 
 from devsim.errors import warn_once
 from devsim.private_api.torch import is_replica
+
+_Watcher = TypeVar("_Watcher")
 
 
 class _Context(threading.local):
@@ -63,6 +65,20 @@ def joining(name: str, member: object) -> Iterator[None]:
         yield
     finally:
         setattr(context, name, tuple(other for other in getattr(context, name) if other is not member))
+
+
+def after_the_fact(watcher: _Watcher) -> _Watcher:
+    """Mark a class of observers, or a forward hook, that changes nothing and can take all steps at once.
+
+    `Recurrent` then stays one kernel. The observer gets the input without the feedback, and its `scan` returns the
+    whole drives as a third value. The hook gets, in place of the output, zeros that have the output's gradient.
+    """
+    watcher.after_the_fact = True  # type: ignore[attr-defined]
+    return watcher
+
+
+def is_after_the_fact(watcher: object) -> bool:
+    return hasattr(watcher, "after_the_fact")
 
 
 class TimeLayer(nn.Module):

@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from devsim.engine.operators import working_dtype
+from devsim.engine.operators import untraced, working_dtype
 from devsim.errors import check_count
 from devsim.nn.carry import Slot
-from devsim.nn.context import TimeLayer, bookmark
+from devsim.nn.context import TimeLayer, bookmark, context, is_after_the_fact, using
 from devsim.nn.neurons import Neurons
+from devsim.nn.recurrent_operator import recur
 from devsim.nn.spike_layers import SpikeLinear
+from devsim.nn.synapses import Synapses
 from devsim.physics.profile import ProfileLike
+from devsim.private_api.torch import forward_hooks, has_other_hooks, in_func_transform
 
 
 class Recurrent(TimeLayer):
     """[T, B, size] to spikes: each step's input is `x[t] + feedback(spikes[t - 1])`.
 
     `options` are those of `Neurons`; with `output=`, that is fed back, in SI. The first step has no feedback.
-    The feedback makes it one kernel call for each step.
+    On the CPU one kernel runs all steps. Elsewhere, or if something must see or change each step, it is a loop.
     """
 
     def __init__(self, profile: ProfileLike, size: int, **options: Any) -> None:
@@ -34,16 +38,92 @@ class Recurrent(TimeLayer):
         slot = stream.slot(self) if stream else Slot()
         slot.check_fits(x)
         # The last spikes are carried as one more state.
-        state, spikes = (
-            (None, torch.zeros_like(x[:1])) if slot.state is None else (slot.state[:-1], slot.state[-1:])
+        first = None if slot.state is None else slot.state.to(x.device, working_dtype(x.dtype))
+        coefficients = (
+            self.neurons.circuit.coefficients() if _inherits(self.neurons, "scan", Neurons) else None
         )
+        # For a single step, laying the weights out for the kernel would cost more than the product.
+        fusable = not single and coefficients is not None and self._fusable(x, coefficients)
+        if fusable and (weight := _steady_weight(self.feedback, x)) is not None:
+            spikes, last = self._fused(x, weight, coefficients, first, slot.steps)
+        else:
+            spikes, last = self._loop(x, coefficients, first, slot.steps)
+        slot.state, slot.steps = last, slot.steps + len(x)
+        return spikes.squeeze(0) if single else spikes
+
+    def _loop(
+        self, x: Tensor, coefficients: Tensor | None, first: Tensor | None, elapsed: int
+    ) -> tuple[Tensor, Tensor]:
+        state, spikes = (None, torch.zeros_like(x[:1])) if first is None else (first[:-1], first[-1:])
+        scan = self.neurons.scan
+        if coefficients is not None:  # a subclass's own scan may not take them
+            scan = functools.partial(scan, coefficients=coefficients)
         rewind, outputs = bookmark(), []
-        for x_t in x.split(1):
+        for t, x_t in enumerate(x.split(1), elapsed):
             rewind()
             drive = x_t + self.feedback(spikes.to(self.feedback.weight.dtype))
-            spikes, state = self.neurons.scan(drive.to(x.dtype), state, keep=True, elapsed=slot.steps)
+            spikes, state = scan(drive.to(x.dtype), state, keep=True, elapsed=t)
             outputs.append(spikes)
-            slot.steps += 1
-        if stream and state is not None:
-            slot.state = torch.cat([state, spikes.to(working_dtype(x.dtype))])
-        return outputs[0].squeeze(0) if single else torch.cat(outputs)
+        assert state is not None
+        return torch.cat(outputs), torch.cat([state, spikes.to(working_dtype(x.dtype))])
+
+    def _fusable(self, x: Tensor, coefficients: Tensor) -> bool:
+        """Does the CPU backend run, with nothing that must be called at each step?"""
+        return (
+            x.device.type == "cpu"
+            and coefficients.ndim <= 2
+            and not in_func_transform()
+            and all(is_after_the_fact(each) for each in (*context.observers, *forward_hooks(self.feedback)))
+            and not has_other_hooks(self.feedback)
+            and self.neurons.circuit.engine.backend_for(self.neurons.backend, x, coefficients) == "cpu"
+        )
+
+    def _fused(
+        self, x: Tensor, weight: Tensor, coefficients: Any, first: Tensor | None, elapsed: int
+    ) -> tuple[Tensor, Tensor]:
+        neurons, profile, size = self.neurons, self.neurons.profile, x.shape[-1]
+        if first is None and (profile.threshold_noise or profile.model.resting):
+            rest = list(neurons._at_rest(x[0]).values())
+            first = torch.stack([*rest, torch.zeros_like(rest[0])])
+        dtype, bias = working_dtype(x.dtype), self.feedback.bias
+        inputs = x if bias is None else x + bias.to(dtype)
+        if hooks := forward_hooks(self.feedback):
+            stand_in = torch.zeros_like(x, dtype=dtype, requires_grad=True)
+            inputs = inputs + stand_in
+        call = functools.partial(
+            recur,
+            inputs.flatten(1, -2),
+            weight.to(dtype),
+            coefficients.expand(-1, size) if coefficients.ndim > 1 else coefficients,
+            None if first is None else first.flatten(1, -2),
+            neurons.circuit.engine.key,
+            drives=bool(context.observers),
+        )
+        for observer in context.observers:
+            call = functools.partial(observer.observe, neurons, x, elapsed, call)
+        spikes, last, _ = call()
+        if profile.model.unknowns and untraced(x) and spikes.detach().sum().isnan():
+            # If a step has no solution, the loop says so; after it, the feedback is NaN too.
+            with torch.no_grad(), using(observers=()):
+                self._loop(x, coefficients, first, elapsed)
+        spikes = spikes.reshape(x.shape)
+        for hook in hooks:
+            before = torch.zeros_like(spikes[:1]) if first is None else first[-1:]
+            hook(self.feedback, (torch.cat([before, spikes[:-1]]),), stand_in)
+        return spikes.to(x.dtype), last.reshape(-1, *x.shape[1:])
+
+
+def _inherits(module: nn.Module, method: str, owner: type) -> bool:
+    """Is the module's method that of `owner`, and neither overridden nor patched?"""
+    return getattr(type(module), method, None) is getattr(owner, method) and method not in vars(module)
+
+
+def _steady_weight(feedback: Any, x: Tensor) -> Tensor | None:
+    """Return the matrix that `feedback` applies at every step of `x`, or None if it does anything else."""
+    plain = _inherits(feedback, "forward", nn.Linear) or (
+        _inherits(feedback, "forward", SpikeLinear) and _inherits(feedback, "apply_weight", SpikeLinear)
+    )
+    on_cells = _inherits(feedback, "forward", Synapses) and _inherits(feedback, "apply_weight", SpikeLinear)
+    weight = feedback.weight if plain else feedback.steady_weight() if on_cells else None
+    fits = weight is not None and weight.shape == (x.shape[-1],) * 2 and weight.device == x.device
+    return weight if fits else None

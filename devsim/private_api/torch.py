@@ -17,6 +17,8 @@ __all__ = [
     "backward_keeps_graph",
     "convolve",
     "dispatch_mode_count",
+    "forward_hooks",
+    "has_other_hooks",
     "in_backward",
     "in_func_transform",
     "is_legacy_batched",
@@ -56,6 +58,24 @@ def version_of(tensor: Tensor) -> int:
 
 def backward_hooks(tensor: Tensor) -> dict[Any, Any] | None:
     return tensor._backward_hooks
+
+
+def forward_hooks(module: nn.Module) -> list[Callable[..., Any]]:
+    return list(module._forward_hooks.values())
+
+
+def has_other_hooks(module: nn.Module) -> bool:
+    """Would a call of the module run any hook but its own forward hooks?"""
+    shared = torch.nn.modules.module
+    return bool(
+        module._forward_pre_hooks
+        or module._backward_hooks
+        or module._backward_pre_hooks
+        or shared._global_forward_hooks
+        or shared._global_forward_pre_hooks
+        or shared._global_backward_hooks
+        or shared._global_backward_pre_hooks
+    )
 
 
 def is_replica(module: nn.Module) -> bool:
