@@ -43,7 +43,7 @@ def prepare(program: Program, dtype: torch.dtype, per_neuron: bool, device: torc
     _kernel(program, dtype.itemsize * 8, per_neuron)
 
 
-def _rows(tensor: Tensor, dtype: torch.dtype) -> tuple[Tensor, int]:
+def dense_steps(tensor: Tensor, dtype: torch.dtype) -> tuple[Tensor, int]:
     """Return [T, ...] with each step dense, and the bytes between steps. A held input stays one row."""
     if tensor.dtype == dtype and tensor.is_contiguous():
         return tensor, tensor.stride(0) * dtype.itemsize if tensor.shape[0] > 1 else 0
@@ -82,7 +82,7 @@ def _launch(
     tiles = -(-row // (tile * threads)) * threads
     tile = -(-row // (tiles * VECTOR_BYTES)) * VECTOR_BYTES
     scratch = empty((threads * scratch_rows * tile // dtype.itemsize,), dtype)
-    fields["inputs"], fields["input_stride"] = _rows(x, dtype)
+    fields["inputs"], fields["input_stride"] = dense_steps(x, dtype)
     fields["coefficients"], fields["period"] = _table(coefficients, dtype)
     fields |= {"row": row, "tile": tile, "scratch": scratch, "scratch_size": scratch_rows * tile}
     # A tile whose history already overflows the cache has no room for the next one's input.
@@ -139,7 +139,7 @@ def backward(
     g_x = empty(x.shape, dtype)
     g_coefficients = empty((len(coefficients), *shape) if learn else (0,), dtype)
     g_first = empty((0,) if first is None else first.shape, dtype)
-    g_spikes, g_stride = _rows(g_spikes, dtype)
+    g_spikes, g_stride = dense_steps(g_spikes, dtype)
     _launch(
         _kernel(program, dtype.itemsize * 8, coefficients.ndim > 1, learn),
         x,

@@ -136,7 +136,7 @@ def scan(x: Tensor, *arguments: Any) -> tuple[Tensor, Tensor]:
     return (_DirectScan.apply if untraced(x) else torch.ops.devsim.scan)(x, *arguments)
 
 
-def _no_second_order(ctx: Any, *gradients: Tensor) -> None:
+def no_second_order(ctx: Any, *gradients: Tensor) -> None:
     raise DevsimError("Neurons: the fused backends have no second derivative. Pass backend='reference'.")
 
 
@@ -145,4 +145,4 @@ _library.impl("scan_backward", _scan_backward, "CompositeExplicitAutograd")
 torch.library.register_fake("devsim::scan", _scan_shapes, lib=_library)
 torch.library.register_fake("devsim::scan_backward", _scan_backward_shapes, lib=_library)
 torch.library.register_autograd("devsim::scan", _gradients, setup_context=_save, lib=_library)
-torch.library.register_autograd("devsim::scan_backward", _no_second_order, lib=_library)
+torch.library.register_autograd("devsim::scan_backward", no_second_order, lib=_library)

@@ -13,7 +13,7 @@ from devsim.compiler.cache import load_generated
 from devsim.compiler.program import Program
 from devsim.engine import recurrent_products, recurrent_source, simd
 from devsim.engine.buffers import empty
-from devsim.engine.cpu import _rows
+from devsim.engine.cpu import dense_steps
 from devsim.engine.recurrent_source import JOB, RecurrentWriter
 from devsim.engine.simd import VECTOR_BYTES
 from devsim.engine.threads import run_on_threads
@@ -83,7 +83,7 @@ def forward(
     spikes, last = empty(x.shape, dtype), empty((count + 1, *x.shape[1:]), dtype)
     drives = empty(x.shape if saves else (0,), dtype)
     borders = empty((windows, count, *x.shape[1:]) if saves else (0,), dtype)
-    inputs, input_stride = _rows(x, dtype)
+    inputs, input_stride = dense_steps(x, dtype)
     _launch(
         _kernel(program, dtype.itemsize * 8, coefficients.ndim > 1),
         x.shape,
@@ -118,7 +118,7 @@ def backward(
     g_drives = empty(drives.shape, dtype)
     g_coefficients = empty((len(coefficients), *shape) if learn else (0,), dtype)
     g_first = empty((len(program.states) + 1, *shape) if continued else (0,), dtype)
-    g_spikes, g_stride = _rows(g_spikes, dtype)
+    g_spikes, g_stride = dense_steps(g_spikes, dtype)
     _launch(
         _kernel(program, dtype.itemsize * 8, coefficients.ndim > 1, learn),
         drives.shape,

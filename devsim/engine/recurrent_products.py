@@ -11,7 +11,7 @@ import sys
 from typing import Any
 
 import torch
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 from torch import Tensor
@@ -77,7 +77,7 @@ def call(_: Any, address: Any, arguments: Any) -> Any:
 @functools.cache
 def _dense_tile() -> tuple[int, int]:
     """Return the samples and vectors whose sums fill half of the processor's registers."""
-    return (8, 2) if binding.get_host_cpu_features().get("avx512f") else (4, 1)
+    return (8, 2) if torch.backends.cpu.get_cpu_capability() == "AVX512" else (4, 1)
 
 
 def _panel_bytes(sparse: bool) -> int:

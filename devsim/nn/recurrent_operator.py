@@ -16,7 +16,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from devsim.engine.operators import PROGRAMS, _no_second_order, backend_module, untraced
+from devsim.engine.operators import PROGRAMS, backend_module, no_second_order, untraced
 from devsim.engine.recurrent_source import window_steps
 from devsim.engine.sparse import Spikes
 from devsim.nn.spike_product import pack_spikes, weight_gradient
@@ -138,4 +138,4 @@ _library.impl("recur_backward", _recur_backward, "CompositeExplicitAutograd")
 torch.library.register_fake("devsim::recur", _recur_shapes, lib=_library)
 torch.library.register_fake("devsim::recur_backward", _recur_backward_shapes, lib=_library)
 torch.library.register_autograd("devsim::recur", _gradients, setup_context=_setup, lib=_library)
-torch.library.register_autograd("devsim::recur_backward", _no_second_order, lib=_library)
+torch.library.register_autograd("devsim::recur_backward", no_second_order, lib=_library)

@@ -186,6 +186,17 @@ def test_no_solution_is_an_error_that_says_where(backend):
     assert layer(x).isnan().nonzero().tolist() == [[1, 0, 2], [2, 0, 2]]
 
 
+@pytest.mark.long
+def test_no_solution_is_an_error_with_feedback_too():
+    device = with_law(["i = 0 * I_s", "0 = tanh(w / V_T) - v_in / V_th"], {"w": "V"})
+    layer, x = devsim.Recurrent(device, 4), torch.zeros(3, 2, 4)
+    x[1, 0, 2] = 0.75
+    with pytest.raises(devsim.DevsimError, match="no solution for w .* a drive of 750 mV"):
+        layer(x)
+    x[1, 0, 2] = torch.nan
+    assert layer(x).isnan().sum((1, 2)).tolist() == [0, 1, 4]
+
+
 def test_no_solution_at_rest_is_refused():
     with pytest.raises(devsim.DevsimError, match="no solution for w at rest"):
         devsim.Neurons(edited("diode", "0 = v - w - R_e * i", "0 = exp(w / V_T) + cosh(w / V_T)"))

@@ -208,6 +208,19 @@ def test_an_experiment_trains_with_the_kernel(launches, cli):
     assert {shape[0] for shape in launches["backward"][steps[0] - 1 : steps[-1]]} == {6}
 
 
+@pytest.mark.long
+def test_it_is_right_with_avx2(python):
+    if torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
+        pytest.skip("needs AVX2")
+    check = """
+from tests.nn.test_recurrent import *
+layer, x = on_a_grid(devsim.Recurrent("ideal_lif", 77)), 2 * torch.rand(11, 15, 77)
+assert_close(outcome(layer, layer, x), outcome(by_hand(layer), layer, x), 1e-4)
+assert recurrent_cpu.recurrent_products._dense_tile() == (4, 1)
+"""
+    python("-c", check, NUMBA_CPU_NAME="haswell", NUMBA_CPU_FEATURES="", ATEN_CPU_CAPABILITY="avx2")
+
+
 def test_it_takes_further_axes_a_bias_and_parametrised_weights(launches):
     layer = devsim.Recurrent("ideal_lif", 9)
     layer.feedback = nn.utils.parametrizations.weight_norm(nn.Linear(9, 9))
