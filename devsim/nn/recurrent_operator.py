@@ -130,7 +130,8 @@ def recur(
     learns = torch.is_grad_enabled() and any(each is not None and each.requires_grad for each in tensors)
     run = _DirectRecur.apply if untraced(x) else torch.ops.devsim.recur
     # A traced or exported graph may later be run with gradients.
-    return run(*tensors, program, learns or drives or is_tracing() or torch.compiler.is_exporting())[:3]
+    recorded = torch.compiler.is_exporting() if torch.compiler.is_compiling() else is_tracing()
+    return run(*tensors, program, learns or drives or recorded)[:3]
 
 
 _library.impl("recur", _recur, "CompositeExplicitAutograd")

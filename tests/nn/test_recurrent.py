@@ -337,6 +337,8 @@ def test_it_compiles_as_one_operator(launches):
         x = 2 * torch.rand(steps, 3, 19).double()
         assert_close(outcome(compiled, layer, x), outcome(by_hand(layer), layer, x), 1e-10)
     assert [shape[0] for shape in launches["backward"]] == [11, 20, 3]
+    with torch.no_grad():
+        assert torch.equal(compiled(x), layer(x))
     coefficients = layer.neurons.circuit.coefficients().detach().requires_grad_()
     first = torch.rand(2, 3, 19, dtype=torch.float64, requires_grad=True)
     arguments = x, layer.feedback.weight, coefficients, first, layer.neurons.circuit.engine.key, True
