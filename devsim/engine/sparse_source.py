@@ -330,7 +330,7 @@ class _Writer:
                             ]
                         for i, vector in enumerate(square):
                             code.store(goal + i * target_stride, vector)
-                    with part, code.range(0, height) as i, code.range(0, width) as j:
-                        value = code.load(start + i * source_stride + j * item, self.float)
-                        code.store(goal + j * target_stride + i * item, value)
+                    with part, code.range(0, height) as down, code.range(0, width) as along:
+                        value = code.load(start + down * source_stride + along * item, self.float)
+                        code.store(goal + along * target_stride + down * item, value)
         return code
