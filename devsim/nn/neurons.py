@@ -174,9 +174,9 @@ class Neurons(TimeLayer):
             )
         return x if x.is_floating_point() else x.to(torch.get_default_dtype())
 
-    def _at_rest(self, like: Tensor) -> State:
+    def _at_rest(self, like: Tensor, coefficients: Tensor) -> State:
         engine = self.circuit.engine
-        state = dict(zip(engine.program.states, engine.start(self.circuit.coefficients(), like), strict=True))
+        state = dict(zip(engine.program.states, engine.start(coefficients, like), strict=True))
         if self.profile.model.resting:
             state |= {name: x.to(state[name]).expand_as(like) for name, x in self.circuit.settled().items()}
         if DRAW in state:
@@ -192,7 +192,7 @@ class Neurons(TimeLayer):
             )
         rows = {}
         if any(name not in state for name in names):
-            rows = self._at_rest(like)
+            rows = self._at_rest(like, self.circuit.coefficients())
         for name, value in state.items():
             check_choice("Neurons: state", name, names)
             declared = self.profile.model.states.get(name) or self.profile.model.unknowns.get(name)
@@ -220,12 +220,13 @@ class Neurons(TimeLayer):
     ) -> tuple[Tensor, Tensor]:
         """The unchecked call behind the others; states are stacked, [states, B, ...]."""
         source, circuit = held_source(x), self.circuit
+        coefficients = circuit.coefficients() if coefficients is None else coefficients
         if first is None and (circuit.profile.threshold_noise or circuit.profile.model.resting):
-            first = torch.stack(list(self._at_rest(x[0]).values()))
+            first = torch.stack(list(self._at_rest(x[0], coefficients).values()))
         arguments = (
             self.backend,
             x if source is None else source.unsqueeze(0),
-            circuit.coefficients() if coefficients is None else coefficients,
+            coefficients,
             first,
             x.shape[0],
             keep,

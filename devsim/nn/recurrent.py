@@ -83,7 +83,7 @@ class Recurrent(TimeLayer):
     ) -> tuple[Tensor, Tensor]:
         neurons, profile, size = self.neurons, self.neurons.profile, x.shape[-1]
         if first is None and (profile.threshold_noise or profile.model.resting):
-            rest = list(neurons._at_rest(x[0]).values())
+            rest = list(neurons._at_rest(x[0], coefficients).values())
             first = torch.stack([*rest, torch.zeros_like(rest[0])])
         dtype, bias = working_dtype(x.dtype), self.feedback.bias
         inputs = x if bias is None else x + bias.to(dtype)
