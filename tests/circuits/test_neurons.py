@@ -103,10 +103,8 @@ def test_a_steady_start_is_each_neuron_s_own(backend, learn):
     assert not spikes.any()  # the second starts above the level, and so does not cross it
 
 
-def test_fixed_steps_of_a_sweep_start_steady(monkeypatch):
-    from devsim.engine.scan import Engine
-
-    monkeypatch.setattr(Engine, "backend_for", lambda *_: "reference")
+def test_fixed_steps_of_a_sweep_start_steady():
+    pytest.importorskip("triton", reason="Triton is not installed")
     profile, bias = circuit(BIASED, start="steady").replace(dt="10 ns"), np.array([1.0, 3.0, 9.0])
     outcome = fixed_step.run(profile, {**profile.parameters, "V_b": bias}, UNIT_DRIVE, np.zeros(3), 2e-7)
     assert outcome.last["v(a)"][:2] == pytest.approx(bias[:2] / (2 + 47 / 100.2))
