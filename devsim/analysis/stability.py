@@ -153,9 +153,10 @@ def coarse_step_advice(profile: Profile, values: Mapping[str, Any]) -> str | Non
     if step * RESOLUTION > tau * (1 + 1e-9):
         errors = None
         if all(np.ndim(value) == 0 for value in values.values()) and not is_slow_to_step(profile.model):
-            errors = rate_errors(
-                profile.replace(**{name: float(value) for name, value in values.items()}), tau
-            )
+            changed = {
+                name: float(value) for name, value in values.items() if value != profile.parameters[name]
+            }
+            errors = rate_errors(profile.replace(**changed) if changed else profile, tau)
         effect = f", so firing rates are off by {errors[0]:+.0%} to {errors[1]:+.0%}" if errors else ""
         return (
             f"profile {profile.name!r}: a step of {_seconds(step)} is coarse for the device's shortest time "

@@ -26,7 +26,9 @@ def tiling_for(program: Program, dtype: torch.dtype) -> Tiling:
     weight = len(in_order(program.gradients.values())) * dtype.itemsize // 4
     if program.systems:  # Newton's loop outweighs any load
         return Tiling(2, 128)
-    return Tiling(8, 256) if weight <= 80 else Tiling(4, 128) if weight <= 250 else Tiling(2, 128)
+    if weight <= 80 and dtype == torch.float32:  # in float64, the loads of so wide a window alone would spill
+        return Tiling(8, 256)
+    return Tiling(4, 128) if weight <= 250 else Tiling(2, 128)
 
 
 def segments(program: Program, window: int, steps: int) -> tuple[int, int]:

@@ -40,6 +40,7 @@ def layer_speed() -> list[Target]:
             "plain loop": peers.PlainLoop(),
         }
         if shape == COMPILED_SHAPE:
+            torch.compiler.reset()  # after too many other shapes it would fall back to eager
             layers["compiled"] = torch.compile(peers.SpikingJelly())
         cases = {
             name: functools.partial(forward_and_backward, layer, x, gradient)
