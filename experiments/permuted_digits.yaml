@@ -14,6 +14,6 @@ training:
 methods:
   none:
   ewc:
-    strength: [30, 300, 3000]  # the best on validation data is used
+    strength: [5, 100, 2000]  # the best on validation data is used
     samples: 256
 seeds: [0, 1]
