@@ -15,6 +15,7 @@ from experiments.benchmarks.measure import Target, print_table
 from experiments.benchmarks.peak import in_new_process, measured
 
 TASK = ["tasks.count=1", "network.steps=200", "training.epochs=5"]
+TASK += ["profile=vo2_rc", "network.reset_grad=surrogate", "training.learning_rate=5e-3"]
 WAYS = {
     "full": [],
     "chunked, 16 steps": ["network.chunk=16"],
