@@ -23,7 +23,6 @@ _CACHE_BYTES = 128 * 1024  # of a tile's history; with the rows streaming past, 
 _WORK_PER_THREAD = 32_768  # neuron-steps, below which waking a thread costs more than it saves
 _RUNS = 8  # of tiles for each thread, so that one which starts late takes fewer
 _SLOTS = {name: index for index, name in enumerate(cpu_source.JOB)}
-_Job = ctypes.c_int64 * len(cpu_source.JOB)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -66,6 +65,15 @@ def _table(coefficients: Tensor, dtype: torch.dtype) -> tuple[Tensor, int]:
     ].contiguous(), period * dtype.itemsize
 
 
+def run_job(kernel: Any, slots: dict[str, int], fields: dict[str, Any], threads: int) -> None:
+    """Pass each field in its slot: a whole number, a tensor's address, or 0 for None."""
+    job = (ctypes.c_int64 * len(slots))()
+    for name, value in fields.items():
+        if value is not None:
+            job[slots[name]] = value if isinstance(value, int) else value.data_ptr()
+    run_on_threads(kernel.address, ctypes.addressof(job), threads)
+
+
 def _launch(
     kernel: Any,
     x: Tensor,
@@ -88,11 +96,7 @@ def _launch(
     # A tile whose history already overflows the cache has no room for the next one's input.
     fields["reach"] = tile if scratch_rows * tile <= _CACHE_BYTES else 0
     fields["span"] = tile * max(tiles // (threads * _RUNS), 1)
-    job = _Job()
-    for name, value in fields.items():
-        if value is not None:
-            job[_SLOTS[name]] = value if isinstance(value, int) else value.data_ptr()
-    run_on_threads(kernel.address, ctypes.addressof(job), threads)
+    run_job(kernel, _SLOTS, fields, threads)
 
 
 def forward(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
 from typing import Any
 
@@ -13,10 +12,9 @@ from devsim.compiler.cache import load_generated
 from devsim.compiler.program import Program
 from devsim.engine import recurrent_products, recurrent_source, simd
 from devsim.engine.buffers import empty
-from devsim.engine.cpu import dense_steps
+from devsim.engine.cpu import dense_steps, run_job
 from devsim.engine.recurrent_source import JOB, RecurrentWriter
 from devsim.engine.simd import VECTOR_BYTES
-from devsim.engine.threads import run_on_threads
 
 _CACHE_BYTES = (
     512 * 1024
@@ -24,7 +22,6 @@ _CACHE_BYTES = (
 _SMALL_GROUP, _LARGE_GROUP = 16, 64  # samples
 _WORK_PER_THREAD = 8_192  # neuron-steps, below which waking a thread costs more than it saves
 _SLOTS = {name: index for index, name in enumerate(JOB)}
-_Job = ctypes.c_int64 * len(JOB)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -67,11 +64,7 @@ def _launch(
         "matrix": recurrent_products.panels(matrix, sparse),
         "offset": offset,
     }
-    job = _Job()
-    for name, value in fields.items():
-        if value is not None:
-            job[_SLOTS[name]] = value if isinstance(value, int) else value.data_ptr()
-    run_on_threads(kernel.address, ctypes.addressof(job), threads)
+    run_job(kernel, _SLOTS, fields, threads)
 
 
 def forward(
