@@ -10,7 +10,7 @@ setup: $(VENV)/.installed
 
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(PIP) --editable ".[dev,gpu,cluster,hdf5,tdms,nir,tensorboard]"
+	$(PIP) --editable ".[dev,docs,notebook,gpu,cluster,hdf5,tdms,nir,tensorboard]"
 	touch $@
 
 peers: $(VENV)/.peers
