@@ -1,44 +1,112 @@
-"""The manual's examples run, and its links lead somewhere."""
+"""The manual's examples run, and its links lead somewhere.
+
+A page's blocks run in order in one empty folder, as a reader would follow them. A block whose first line is a
+comment such as `# my_device.yaml` is saved under that name. A block below `<!-- not run: REASON -->` needs
+what a test lacks, and is only checked: its commands are parsed, and the files that they name are loaded.
+"""
 
 import re
+import shlex
+import shutil
+import subprocess
+from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 import torch
+import typer.main
 import yaml
 
 import devsim
 from devsim.analysis.simulate import Simulation
+from devsim.cli.app import app
+from devsim.cli.flags import assignments
 from devsim.experiment.document import load_document
 from devsim.experiment.training.settings import read_experiment
 from devsim.fitting.result import Fit
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+NOT_FOLLOWED = ("docs/tutorial.md", "docs/gallery", "docs/api")  # one has its own test; two are generated
+BLOCK = re.compile(r"^(<!-- not run: .+? -->\n+)?```(\w*)\n((?s:.*?))^```", re.M)
 
 
-def examples(language):
-    return pytest.mark.parametrize(
-        "code",
-        [
-            pytest.param(code, id=f"{page.name}-{number}")
-            for page in PAGES
-            for number, code in enumerate(
-                re.findall(f"```{language}\n(.*?)```", page.read_text("utf-8"), re.S)
-            )
-            if page.name != "tutorial.md"  # which test_whole_path follows from end to end
-        ],
-    )
+@dataclass(frozen=True)
+class Block:
+    language: str
+    code: str
+    runs: bool
+
+    @property
+    def file(self):
+        named = re.match(r"[#*] ([\w-]+\.\w+)\n", self.code)
+        return named and named[1]
+
+    @property
+    def commands(self):
+        lines = self.code.replace("\\\n", " ").splitlines()
+        return [words for line in lines if (words := shlex.split(line, comments=True))]
+
+    @property
+    def missing_peers(self):
+        peers = re.findall("^(?:import|from) (spikingjelly|snntorch)", self.code, re.M)
+        return [peer for peer in peers if not find_spec(peer)]
 
 
-@examples("python")
-def test_a_python_example_uses_public_names_and_gives_sound_results(code, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    for peer in re.findall("^(?:import|from) (spikingjelly|snntorch)", code, re.M):
-        pytest.importorskip(peer, reason=f"{peer} is not installed; `make peers` installs it")
-    assert set(re.findall(r"\bdevsim\.(\w+)", code)) <= set(devsim.__all__)
-    exec(code, names := {})
-    assert bool(capsys.readouterr().out.strip()) == ("print(" in code)
+def blocks_of(text):
+    blocks = [Block(language, code, not marked) for marked, language, code in BLOCK.findall(text)]
+    assert 2 * len(blocks) == text.count("```"), "an indented or unusual block would go untested"
+    return blocks
+
+
+def followed_pages():
+    for page in PAGES:
+        text = page.read_text("utf-8")
+        if "```" in text and not page.relative_to(ROOT).as_posix().startswith(NOT_FOLLOWED):
+            slow = re.search(r"(?<!-->\n)```sh", text)
+            yield pytest.param(text, id=page.name, marks=[pytest.mark.long] if slow else [])
+
+
+@pytest.fixture
+def follow(cli, python, capsys):
+    """Carry out the blocks of a page."""
+
+    def run_command(program, *arguments):
+        if program == "devsim":
+            code, _, err = cli(*arguments)
+            assert code == 0, (arguments, err)
+        elif program == "python":
+            python(*arguments)
+        elif program != "ngspice" or shutil.which(program):
+            assert program in ("ngspice", "mkdir"), f"mark the block with {program} as not run"
+            subprocess.run([program, *arguments], check=True, capture_output=True, timeout=120)
+
+    def run(text):
+        blocks = blocks_of(text)
+        for block in blocks:
+            assert block.language in ("sh", "python", "yaml", "spice", "text"), block.code
+            if block.file:
+                Path(block.file).write_text(block.code, "utf-8")
+            if block.language == "yaml":
+                check_yaml(block)
+            elif block.language == "sh":
+                for words in block.commands:
+                    run_command(*words) if block.runs else check_command(words)
+            elif block.language == "python":
+                assert set(re.findall(r"\bdevsim\.(\w+)", block.code)) <= set(devsim.__all__)
+                program = compile(block.code, "the example", "exec")
+                if block.runs and not block.missing_peers:
+                    exec(program, names := {})
+                    assert bool(capsys.readouterr().out.strip()) == ("print(" in block.code), block.code
+                    check_results(names)
+        for peer in (peer for block in blocks for peer in block.missing_peers):
+            pytest.skip(f"{peer} is not installed, so its examples were left out; `make peers` installs it")
+
+    return run
+
+
+def check_results(names):
     for name, value in names.items():
         if isinstance(value, torch.nn.Module):
             gradients = [each.grad for each in value.parameters() if each.grad is not None]
@@ -52,6 +120,28 @@ def test_a_python_example_uses_public_names_and_gives_sound_results(code, tmp_pa
             assert value.verdict == "good", name
 
 
+def check_command(words):
+    """Parse a command without running it, and load the experiment or profile that it names."""
+    if words[0] == "make":
+        targets = re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text("utf-8"), re.M)
+        assert {word for word in words[1:] if "=" not in word} <= set(targets), words
+    if "devsim" not in words:
+        return
+    name, *arguments = words[words.index("devsim") + 1 :]  # it may follow `torchrun ... -m`
+    given = typer.main.get_command(app).commands[name].make_context(name, arguments).params
+    if name == "run":
+        changes = [*(given["changes"] or ()), *(f"vary.{text}" for text in given["vary"] or ())]
+        check_experiment(load_document(given["experiment"], changes))
+    elif given.get("profile") not in (None, "auto"):
+        devsim.load_profile(given["profile"]).replace(**assignments("--set", given.get("parameters")))
+
+
+def check_experiment(document):
+    if document.kind == "train":
+        read_experiment(document)  # refuses a wrong key or value in any section
+    return document.profile()
+
+
 def in_si(written):
     """Such as "5 kohm", "13.5k" or "1 %", read without devsim."""
     text = written["value"] if isinstance(written, dict) else written
@@ -62,24 +152,44 @@ def in_si(written):
     )
 
 
-@examples("yaml")
-def test_a_yaml_example_loads_with_the_values_that_it_shows(code, tmp_path):
-    (path := tmp_path / "example.yaml").write_text(code, "utf-8")
-    written = yaml.load(code, yaml.BaseLoader)
+def check_yaml(block):
+    """It loads, with the values that it shows."""
+    (path := Path(block.file or "example.yaml")).write_text(block.code, "utf-8")
+    written = yaml.load(block.code, yaml.BaseLoader)
     if {"model", "circuit"} & written.keys():
         profile = devsim.load_profile(path)
     else:
-        document = load_document(str(path))
-        profile = document.profile()
-        if document.kind == "train":
-            read_experiment(document)  # refuses a wrong key or value in any section
-        assert (document.kind, profile.name) == (written.get("kind", "train"), written["profile"])
+        profile = check_experiment(document := load_document(str(path)))
+        assert document.kind == written.get("kind", "train")
+        assert profile.name == devsim.load_profile(written["profile"]).name
     shown = written.get("parameters", {}) | {
         key: written[key] for key in ("dt", "substeps") if key in written
     }
     for name, value in shown.items():
         found = profile.parameters[name] if name in profile.parameters else getattr(profile, name)
         assert found == pytest.approx(in_si(value), rel=1e-12, abs=0), name
+
+
+@pytest.mark.parametrize("text", list(followed_pages()))
+def test_the_examples_of_a_page_run_in_order(text, follow):
+    follow(text)
+
+
+@pytest.mark.parametrize(
+    ("example", "message"),
+    [
+        ("```sh\ndevsim read absent.csv\n```", "absent.csv"),
+        ("```sh\npip install .\n```", "mark the block"),
+        ("<!-- not run: slow -->\n```sh\ndevsim simulate vo2_switch --driv 5V\n```", "--driv"),
+        ("<!-- not run: slow -->\n```sh\ndevsim run --set training.epoch=2\n```", "epoch"),
+        ("<!-- not run: slow -->\n```sh\ndevsim iv vo2_switch --set C_x=1n\n```", "C_x"),
+        ("<!-- not run: slow -->\n```sh\nmake nothing\n```", "nothing"),
+        ("<!-- not run: slow -->\n```python\ndevsim.nothing()\n```", "nothing"),
+    ],
+)
+def test_a_broken_example_is_noticed(example, message, follow):
+    with pytest.raises(Exception, match=message):
+        follow(example)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

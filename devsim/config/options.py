@@ -1,11 +1,12 @@
 """A command's options, read from the annotated signature of its Python function.
 
-The command line's flags and an experiment file's keys are both made from what is read here.
+The command line's flags, an experiment file's keys and the docstring's list of arguments are all made from it.
 """
 
 from __future__ import annotations
 
 import inspect
+import textwrap
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from types import NoneType, UnionType
@@ -21,7 +22,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 class Option:
     """What a signature cannot say of an argument. It stands in the argument's `Annotated`."""
 
-    help: str
+    help: str  # what it is, with its unit or an example; shown by --help and in the docstring
     metavar: str | None = None
     flag: str | None = None  # where it is not the argument's name
     positional: bool = False  # on the command line
@@ -51,7 +52,18 @@ def command(function: _Function) -> _Function:
         options.append(replace(option, name=name, default=parameter.default, type=hint))
         plain.append(parameter.replace(annotation=hint))  # so that help() stays legible
     vars(function).update(options=tuple(options), __signature__=signature.replace(parameters=plain))
+    function.__doc__ = _with_arguments(inspect.getdoc(function) or "", options)
     return function
+
+
+def _with_arguments(docstring: str, options: list[Option]) -> str:
+    """Return the docstring with an "Args:" section, which goes before "Returns:" if there is one."""
+    entries = (
+        textwrap.fill(f"{option.name}: {option.help}", 100, initial_indent=" " * 4, subsequent_indent=" " * 8)
+        for option in options
+    )
+    description, heading, returned = docstring.partition("\n\nReturns:")
+    return "\n".join([description, "", "Args:", *entries]) + heading + returned
 
 
 def options_of(function: Callable[..., Any]) -> tuple[Option, ...]:

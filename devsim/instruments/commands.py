@@ -1,4 +1,4 @@
-"""`read`: the one definition of its arguments, flags.
+"""`read`: the one definition of its arguments and flags.
 
 Machinery is imported in the call, so that `devsim --help` answers at once.
 """
@@ -17,18 +17,23 @@ if TYPE_CHECKING:
 Columns = Annotated[
     str | Mapping[str, Any] | None,
     Option(
-        "Which is what, such as time=1:ms,voltage=CH1,current=CH2:50ohm.", "ROLE=COLUMN,...", per_file=True
+        "Which column is what, where the file does not say: time=1:ms,voltage=CH1,current=CH2:50ohm. "
+        "After the colon stands the unit, or the resistor that a current was read across.",
+        "ROLE=COLUMN,...",
+        per_file=True,
     ),
 ]
 Sheet = Annotated[
     str | None,
-    Option("A workbook's sheet, or a binary file's group or variables, such as t,v.", per_file=True),
+    Option("The sheet of a workbook; in a binary file, a group, or variables such as t,v.", per_file=True),
 ]
 Decimal = Annotated[
-    str | None, Option("point or comma, for numbers that could be read either way.", per_file=True)
+    str | None,
+    Option("The decimal mark, point or comma. Needed only for numbers such as 1,234.", per_file=True),
 ]
 Encoding = Annotated[
-    str | None, Option("Of text that is not Unicode or Western, such as gbk or shift_jis.", per_file=True)
+    str | None,
+    Option("The encoding of text that is neither Unicode nor Western: gbk or shift_jis, say.", per_file=True),
 ]
 
 
@@ -36,7 +41,9 @@ Encoding = Annotated[
 def read(
     path: Annotated[
         str | os.PathLike[str],
-        Option("Text, Excel, .mat, .npy, .npz, HDF5, .tdms, .raw or .trc.", "FILE", positional=True),
+        Option(
+            "The file: text, Excel, .mat, .npy, .npz, HDF5, .tdms, .raw or .trc.", "FILE", positional=True
+        ),
     ],
     columns: Columns = None,
     *,
@@ -46,11 +53,13 @@ def read(
 ) -> "pd.DataFrame":
     """Read an instrument's file as columns in SI, and tell which is taken for what.
 
-    It may be CSV, text, LabVIEW, Excel, MATLAB, NumPy, HDF5, TDMS, SPICE raw or a LeCroy trace.
-    `.attrs` holds each column's "units" and "roles", the file's "settings", and "notes" on what was left out.
-    `columns` says which is what where the file does not, as in "time=1:ms,current=CH2:50ohm".
-    `decimal` ("point" or "comma") is needed only for numbers that could be read either way,
-    and `encoding` only for text that is neither Unicode nor Western, such as "gbk" or "shift_jis".
+    The format is told from the file's content. The table may hold up to 2 GB, with each quantity down a
+    column. A column whose unit is unknown keeps its values as written, with a warning.
+
+    Returns:
+        A DataFrame with the file's columns in SI; missing values are NaN. In its `attrs`, `units`, `roles`
+        (such as "time" or "voltage") and `basis` (the reason for both) are by column, `settings` holds the
+        instrument's settings, and `notes` says what was left out.
     """
     settings = Field.of(locals(), "read")
     from devsim.instruments.reader import read_from

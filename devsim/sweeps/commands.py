@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-SCHEDULER = Option("Of a Dask cluster to run on.", "ADDRESS", flag="--scheduler")
+SCHEDULER = Option("The address of a Dask cluster to run on.", "ADDRESS", flag="--scheduler")
 
 
 @command
@@ -22,33 +22,50 @@ def sweep(
     profile: Device,
     vary: Annotated[
         Mapping[str, Any] | None,
-        Option("Such as drive=2V:12V:100, R_s=1k:1M:50:log or C_m=1nF,2nF.", "NAME=VALUES"),
+        Option(
+            "The values of a parameter or of the drive, such as drive=2V:12V:100, R_s=1k:1M:50:log or "
+            "C_m=1nF,2nF. Every combination is a point. drive_factor multiplies a drive that is not constant.",
+            "NAME=VALUES",
+        ),
     ] = None,
-    drive: Annotated[Any, Option(f"Unless it is varied: {DRIVES}")] = None,
-    duration: Annotated[float | str | None, Option("Of each point, such as 1ms.", required=True)] = None,
+    drive: Annotated[Any, Option(f"What the source applies, unless it is varied: {DRIVES}")] = None,
+    duration: Annotated[
+        float | str | None,
+        Option("The time to simulate at each point, in seconds or such as 1ms.", required=True),
+    ] = None,
     *,
-    samples: Annotated[int | None, Option("Devices to draw from the spread, at each point.")] = None,
+    samples: Annotated[
+        int | None, Option("How many devices to draw from the spread. Every point gets the same ones.")
+    ] = None,
     spread: Annotated[
-        Mapping[str, float | str] | None, Option("Such as V_th=5%, beside the profile's own.", "NAME=SHARE")
+        Mapping[str, float | str] | None,
+        Option(
+            "Standard deviations between devices, as shares of the value, beside the profile's own: V_th=5%.",
+            "NAME=SHARE",
+        ),
     ] = None,
     uncertainty: Annotated[
         bool, Option("Draw the samples from a fit's covariance, and not from the profile's spread.")
     ] = False,
-    seed: Annotated[int, Option("Of the draws.")] = 0,
+    seed: Annotated[int, Option("The random seed of the samples.")] = 0,
     parameters: Parameters = None,
     tolerance: Tolerance = 1e-6,
-    backend: Annotated[str, Option("cpu, or gpu for fixed steps of the profile's dt.")] = "cpu",
-    threads: Annotated[int | None, Option("By default one for each core.")] = None,
+    backend: Annotated[
+        str, Option("cpu for the accurate solver, or gpu for fixed steps of the profile's dt.")
+    ] = "cpu",
+    threads: Annotated[int | None, Option("How many threads to use. By default one for each core.")] = None,
     scheduler: Annotated[str | None, SCHEDULER] = None,
 ) -> "pd.DataFrame":
     """Map a device's regime and frequency over a grid of values, or over its spread.
 
-    There is a row, in SI, for every combination of the values in `vary`. `parameters` change the profile's.
-    `vary` maps a parameter, or "drive", to values: a sequence, "2V:12V:100" or "1k:1M:50:log".
-    `samples` draws that many devices at each grid point, from the profile's spread and `spread`.
-    With `uncertainty` they come from a fitted profile's covariance, in place of its spread.
-    `backend="gpu"` takes fixed steps. `scheduler` is the address of a Dask cluster.
-    `.attrs["summary"]` holds the counts and warnings, and `.attrs["units"]` the units.
+    Each point is solved as `simulate` would solve it, up to 50 million points. In Python, the values in
+    `vary` may also be sequences in SI, as in `{"drive": "2V:12V:100", "C_m": [1e-9, 2e-9]}`.
+
+    Returns:
+        A DataFrame with a row for each point and sample, in SI: what was varied or drawn, the `regime`,
+        `frequency`, `amplitude`, `energy_per_spike`, `spike_count`, `period`, `spikes_per_period`,
+        `interval_scatter`, and a `note` on a point that is invalid, has failed or is in doubt.
+        `attrs["summary"]` holds the counts and warnings, and `attrs["units"]` the units.
     """
     settings = Field.of(locals(), "sweep")
     from devsim.sweeps.grid import read_grid

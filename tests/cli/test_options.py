@@ -53,7 +53,14 @@ def test_a_new_signature_is_a_whole_command_line():
         """Probe it.
 
         Only Python's help goes on.
+
+        Returns:
+            Nothing.
         """
+
+    sections = probe.__doc__.split("\n\n")
+    assert sections[2].startswith("Args:\n    device: Which.\n    window: How long.\n")
+    assert sections[3] == "Returns:\n    Nothing."
 
     def body(**flags):
         print(json.dumps(with_defaults(probe, settings_of("probe", options_of(probe), flags)).plain()))
