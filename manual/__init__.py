@@ -1,0 +1,1 @@
+"""Generators of the manual's pages and pictures. They are not part of the package."""
