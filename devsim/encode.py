@@ -1,4 +1,4 @@
-"""Encoders, from static values to an input over time."""
+"""Encoders, which turn static values `[B, ...]` into an input over T time steps, `[T, B, ...]`."""
 
 from devsim.nn.encode import Direct, Latency, Poisson
 

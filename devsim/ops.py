@@ -1,7 +1,7 @@
-"""Spike arithmetic, for people who keep their own neuron.
+"""Arithmetic on spikes that saves memory, for a neuron that you write yourself in PyTorch.
 
-Each function saves only what a needed gradient requires, and spikes as one bit each. Where `spikes`
-is not all 0 or 1, it is plain arithmetic, with plain gradients.
+Each function keeps for the backward pass only what a needed gradient requires, and spikes as one bit each.
+Shapes broadcast as in torch. Where `spikes` is not all 0 or 1, the result and its gradients are still right.
 """
 
 from __future__ import annotations
@@ -38,7 +38,12 @@ class _Spike(torch.autograd.Function):
 
 @torch.compiler.disable
 def spike(x: Tensor, surrogate: Surrogate | None = None) -> Tensor:
-    """Return 1 where `x`, such as v - V_th, is above 0, with the surrogate's gradient. Its `scale` defaults to 1."""
+    """Return 1 where `x` is above 0 and 0 elsewhere, with a surrogate's gradient. It keeps `x` for backward.
+
+    Args:
+        x: The distance above the threshold, such as v − V_th, of any shape. NaN stays NaN.
+        surrogate: One from `devsim.surrogate`, by default `Sigmoid()`. Here its `scale` defaults to 1.
+    """
     surrogate = Sigmoid() if surrogate is None else surrogate
     if not isinstance(surrogate, Surrogate):
         raise DevsimError(f"spike: got {quote(surrogate)}. Pass one such as devsim.surrogate.ATan().")
@@ -67,28 +72,34 @@ def _numbers(spikes: Tensor, like: Tensor | float) -> Tensor:
 
 
 def mul(x: Tensor | float, spikes: Tensor) -> Tensor:
-    """x * spikes."""
+    """Return `x * spikes`. It keeps the spikes as bits if `x` needs a gradient, and `x` if the spikes need one."""
     needs_spikes = isinstance(x, Tensor) and x.requires_grad and torch.is_grad_enabled()
     bits = pack(spikes) if needs_spikes and can_pack(spikes) else None
     return x * _numbers(spikes, x) if bits is None else _Masked.apply(x, spikes, bits)
 
 
 def add(x: Tensor | float, spikes: Tensor) -> Tensor:
-    """x + spikes."""
+    """Return `x + spikes`. It keeps nothing for the backward pass."""
     return x + _numbers(spikes, x)
 
 
 def sub(x: Tensor | float, spikes: Tensor) -> Tensor:
-    """x - spikes."""
+    """Return `x - spikes`. It keeps nothing for the backward pass."""
     return x - _numbers(spikes, x)
 
 
 def hard_reset(v: Tensor, spikes: Tensor, v_reset: Tensor | float = 0.0) -> Tensor:
-    """v (1 - spikes) + v_reset spikes. Pass `spikes.detach()` to leave the reset out of the gradient."""
+    """Return `v * (1 - spikes) + v_reset * spikes`: the voltage, set to `v_reset` where the neuron fired.
+
+    It keeps what `mul` does. Pass `spikes.detach()` to leave the reset out of the gradient.
+    """
     spikes = _numbers(spikes, v)
     return mul(v, 1 - spikes) + mul(v_reset, spikes)
 
 
 def soft_reset(v: Tensor, spikes: Tensor, v_th: Tensor | float = 1.0) -> Tensor:
-    """v - v_th spikes."""
+    """Return `v - v_th * spikes`: the voltage, lowered by the threshold where the neuron fired.
+
+    It keeps nothing for the backward pass, unless `v_th` is a tensor.
+    """
     return v - mul(v_th, _numbers(spikes, v))

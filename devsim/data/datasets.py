@@ -35,13 +35,19 @@ def load(
     *,
     time_axis: int | None = None,
 ) -> Task:
-    """Return one of `NAMES` or an .npz file, in training, validation and test parts.
+    """Return a data set as a `Task`, in training, validation and test parts that are the same on every call.
 
-    `folder` holds the IDX files of the two MNISTs; without it they are downloaded once. Images
-    are [N, 1, H, W], from 0 to 1. The parts are the same on every call.
+    Where there is no test part, a fifth of each class becomes one. A sixth of the rest is for validation. Classes
+    are renumbered from 0, in order. `uint8` values are divided by 255, unless they are all 0 or 1. The built-in
+    images are `[N, 1, H, W]`, from 0 to 1.
 
-    With a `time_axis`, the samples are sequences along that axis of the stored array, and come as
-    [N, T, ...]. Images are stored as [N, H, W], so 1 reads them row by row. False says that there is none.
+    Args:
+        name: `"digits"`, `"mnist"`, `"fashion_mnist"`, `"temporal_order"`, or the path of an `.npz` file with the
+            arrays `x` and `y`, or `x_train`, `y_train`, `x_test` and `y_test`.
+        folder: Where the IDX files of one of the two MNISTs are. Without it they are looked for under
+            `/usr/share/datasets`, and else downloaded once and checked against their checksums.
+        time_axis: The axis of the stored array that is time. The samples then come as sequences, `[N, T, ...]`.
+            Images are stored as `[N, H, W]`, so 1 reads them row by row. False says that no axis is time.
     """
     name, credit = os.fspath(name), ""
     if name in idx.SOURCES:
@@ -72,10 +78,14 @@ def load(
 
 
 def as_task(source: Any, *, time_axis: int | None = None, name: str = "data") -> Task:
-    """Return your own data as `load` would return a file of it, read into memory.
+    """Return your own data as a `Task`, read into memory and divided into parts as `load` does.
 
-    `source` is a torch Dataset or DataLoader of (x, y), a pair of arrays (x, y), or a pair (train, test)
-    of any of those. `time_axis` counts as in a batch, whose axis 0 holds the samples. A Task is returned as it is.
+    Args:
+        source: A torch `Dataset` or `DataLoader` of `(x, y)`, a pair of arrays `(x, y)`, or a pair `(train, test)`
+            of any of those. `x` is `[N, ...]`, and `y` holds class numbers, `[N]`. A `Task` is returned as it is.
+        time_axis: The axis that is time, counted as in a batch, whose axis 0 holds the samples. False says that
+            no axis is time.
+        name: The task's name in reports and messages.
     """
     if isinstance(source, Task):
         if time_axis is not None and source.sequential is not (time_axis is not False):

@@ -15,22 +15,31 @@ SETTINGS = ("task", "domain", "class")  # each is "-incremental"
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """Inputs `x` [N, ...] and class numbers `y` [N]."""
+    """One part of a task's data. `len()` gives the number of samples, N.
+
+    Attributes:
+        x: The inputs, `[N, ...]`.
+        y: The class numbers, `[N]`.
+        shuffle: The order of the features in a `permuted` task. It is applied by `batches` and not to `x`, so that
+            the tasks can share one array.
+    """
 
     x: Tensor
     y: Tensor
-    shuffle: Tensor | None = (
-        None  # of the features, or of one step's; applied batch by batch, so tasks share `x`
-    )
+    shuffle: Tensor | None = None
+
+    def __repr__(self) -> str:
+        return f"Samples(x={list(self.x.shape)})"
 
     def __len__(self) -> int:
         return len(self.y)
 
     def take(self, index: Tensor | slice) -> Samples:
+        """Return the samples that `index` selects: a slice, positions or a mask."""
         return replace(self, x=self.x[index], y=self.y[index])
 
     def batches(self, size: int, generator: torch.Generator | None = None) -> Iterator[tuple[Tensor, Tensor]]:
-        """Yield (x, y), in random order if there is a `generator`. The last batch may be short."""
+        """Yield `(x, y)` for `size` samples at a time, shuffled if there is a `generator`. The last may be short."""
         order = (
             torch.arange(len(self)) if generator is None else torch.randperm(len(self), generator=generator)
         )
@@ -43,7 +52,19 @@ class Samples:
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """One classification problem. `head` is the output of a `MultiHead` network that answers it."""
+    """One classification problem, as `load`, `as_task`, `permuted` and `split` return it.
+
+    Attributes:
+        name: Its name in reports and messages.
+        train: The samples to learn from.
+        validation: The samples to choose settings on.
+        test: The samples to report the accuracy on.
+        classes: The number of outputs that a network needs for it.
+        head: The number of the `MultiHead` output that answers it; None if the tasks share their outputs.
+        credit: Who made the data.
+        hashes: The SHA-256 of each source file.
+        sequential: Whether the samples are sequences, `[N, T, ...]`; None if nobody has said.
+    """
 
     name: str
     train: Samples
@@ -51,9 +72,9 @@ class Task:
     test: Samples
     classes: int
     head: int | None = None
-    credit: str = ""
-    hashes: Mapping[str, str] = field(default_factory=dict)  # SHA-256 of each source file
-    sequential: bool | None = None  # whether the samples are sequences [N, T, ...]; None if nobody has said
+    credit: str = field(default="", repr=False)
+    hashes: Mapping[str, str] = field(default_factory=dict, repr=False)
+    sequential: bool | None = None
 
     @property
     def steps(self) -> int | None:
@@ -87,9 +108,16 @@ def _in_setting(task: Task, index: int, count: int, setting: str) -> Task:
 
 
 def permuted(data: Task, count: int, setting: str = "domain", *, seed: int = 0) -> list[Task]:
-    """Return `count` tasks: the data as it is, then with its features in other fixed orders.
+    """Return several tasks from one: the data as it is, and then with its features shuffled in other fixed orders.
 
     In sequences the channels change places, alike at every step, and time keeps its order.
+
+    Args:
+        data: The task to start from.
+        count: The number of tasks.
+        setting: With `"domain"`, all tasks share the network's outputs. With `"task"`, each has its own head in a
+            `MultiHead`. With `"class"`, the network must choose among the classes of all the tasks.
+        seed: The seed of the orders.
     """
     generator = torch.Generator().manual_seed(seed)
     features = data.train.x.shape[2 if data.sequential else 1 :].numel()
@@ -109,7 +137,13 @@ def permuted(data: Task, count: int, setting: str = "domain", *, seed: int = 0) 
 
 
 def split(data: Task, count: int, setting: str = "task") -> list[Task]:
-    """Return `count` tasks that share the classes out in order."""
+    """Return several tasks from one, by sharing out its classes in order: for ten classes in five, 0 and 1 first.
+
+    Args:
+        data: The task to start from.
+        count: The number of tasks. It must divide the classes into equal groups of two or more.
+        setting: `"task"`, `"domain"` or `"class"`, as for `permuted`.
+    """
     size = data.classes // check_count("split(count)", count)
     if size < 2 or data.classes % count:
         raise DevsimError(

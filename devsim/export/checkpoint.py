@@ -61,16 +61,28 @@ def write_network(net: nn.Module, path: Path, **more: Any) -> None:
 
 
 def save_network(net: nn.Module, path: str | os.PathLike[str], overwrite: bool = False) -> None:
-    """Write the weights, each neuron's and cell's own values, the profiles and, where it can, the layers."""
+    """Write a network to a safetensors file, which holds data and no code.
+
+    The file has the weights, each neuron's and cell's own values and states, the profiles and, unless the network
+    has modules of your own classes, a description of the layers.
+
+    Args:
+        net: The network.
+        path: The file to write, such as `"chip.safetensors"`.
+        overwrite: Whether to replace a file that exists. Otherwise that is an error.
+    """
     if not overwrite:
         check_new(path, "Choose another name, or pass overwrite=True.")
     write_network(net, Path(path))
 
 
 def load_network(path: str | os.PathLike[str], net: nn.Module | None = None) -> nn.Module:
-    """Return the stored network, on the CPU and in eval mode; or load it into `net`, which must have its profiles.
+    """Return a network from a file of `save_network`, or from a run's checkpoint.
 
-    A network with modules of your own classes needs `net`.
+    Args:
+        path: The file.
+        net: A network to load the values into, with the same profiles and outputs as the stored one. It is needed
+            if that has modules of your own classes. Without it, a new one is built, on the CPU and in eval mode.
     """
     tensors, about = read_tensors(Path(path))
     with Field(None, str(path)).blame():

@@ -40,11 +40,23 @@ def to_nir(
     head: int | None = None,
     dt: float | str | None = None,
 ) -> Any:
-    """Return a `nir.NIRGraph`. Its `.metadata["lost"]` says what it lacks.
+    """Return a network as a `nir.NIRGraph`, which other spiking simulators and chips can import.
 
-    `input_shape` is that of one sample at one step; it is needed if the network starts with a convolution.
-    The graph has the device's own seconds and volts. With `dt`, such as "0.1 ms", it is rescaled for a peer
-    that takes forward Euler steps of that length, so that each of them equals one step here.
+    It needs the `nir` extra. The network must be a sequence of linear, convolutional, average-pooling and
+    recurrent layers, with neurons whose equations are linear. A warning, and the graph's `metadata["lost"]`, list
+    what NIR cannot hold.
+
+    Oblong kernels and groups are filled with zeros to square, ungrouped ones, and a pooling's own divisor becomes
+    a `Scale`. A kernel with one odd and one even side, and partial pooling windows, are refused where they would
+    change the output.
+
+    Args:
+        net: The network.
+        input_shape: The shape of one sample at one step. It is needed unless the first layer is linear.
+        head: Which output of a `MultiHead` to export, counted from 0.
+        dt: The other simulator's time step, in seconds or as text such as `"0.1 ms"`. The graph is rescaled so
+            that one forward Euler step of that length equals one step here. Without it, the graph has the device's
+            own seconds and volts.
     """
     try:
         import nir

@@ -24,6 +24,9 @@ class Anchors(Hook):
         self.anchors: dict[str, Tensor] = {}
         self._floor = 0.0  # of several parabolas summed into one: their value at the common minimum
 
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(strength={self.strength:g})"
+
     def penalty(self) -> Tensor:
         """Return the term to add to the loss; 0 until a task has ended."""
         terms = []

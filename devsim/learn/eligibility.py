@@ -75,9 +75,18 @@ class _TracedStream(Stream):
 
 @contextmanager
 def eligibility(net: nn.Module) -> Iterator[Stream]:
-    """Like `carry(net, single_step=True)`, but call `backward()` after every step.
+    """Within a `with` block, learn forward in time, in memory that does not grow with the number of steps.
 
-    Linear and convolutional layers that feed neurons then get gradients that include their past inputs.
+    As under `carry(net, single_step=True)`, call `net(x_t)` on one step `[B, ...]` at a time, and `backward()` on
+    each step's loss. Call the network as a whole, so that devsim sees which weights feed which neurons.
+
+    The method is OTTT (Xiao et al. 2022). Each linear or convolutional layer in front of neurons keeps an
+    eligibility trace: the sum of its past inputs, fading at the device's own leak. Its weights' gradient uses that
+    trace. This is exact for one layer of one-state neurons below threshold. Otherwise it drops the paths through
+    resets, slower states and earlier spikes. Physical parameters get only the current step's gradient.
+
+    Args:
+        net: The module that contains the `Neurons` and their weights.
     """
     check_spiking("eligibility", net)
     stream = _TracedStream(net)

@@ -21,12 +21,29 @@ LABELS = ("model", "data")
 
 
 class EWC(Anchors):
-    """Holds weights near their values after earlier tasks: strength / 2 * sum F (w - anchor)^2.
+    """Elastic weight consolidation: protects earlier tasks by pulling the weights that they need back into place.
 
-    Plain EWC has one such term for each task. Their sum is again one parabola, so it is stored as
-    that, and costs the same however many tasks there were. `online` keeps only the newest anchor,
-    and multiplies the old importance by `decay` at each task. As a `Trainer` hook it consolidates
-    on `samples` training samples with `labels`.
+    The loss gains the penalty `strength` / 2 × Σ F (w − anchor)² for each finished task. The anchor is the weight's
+    value after that task. F, the diagonal of the Fisher information, is its importance: the mean square of each
+    sample's own gradient, whatever the batch size. The tasks' parabolas are stored as their sum, so the cost does
+    not grow with their number.
+
+    Pass it to `Trainer` as a hook. In a loop of your own, add `penalty()` to the loss, and call `consolidate` when
+    a task ends. Weights are matched by name; a new one, or rows added at the end of a widened one, stay free until
+    the next `consolidate`. `state_dict()` returns everything that it has stored.
+
+    Args:
+        net: The network to protect.
+        strength: The penalty's factor, 0 or more. Choose it on validation data, in decades.
+        online: Keep only the newest anchor, as in Schwarz et al. (2018).
+        decay: With `online`, the factor from 0 to 1 on the old F after each task.
+        samples: How many training samples F is measured on, as a hook.
+        labels: `"model"` gives the true Fisher information, the exact expectation over the network's own class
+            probabilities. `"data"` gives the empirical one, from the given labels, in one backward pass and not one
+            for each class.
+
+    Attributes:
+        importance (dict[str, Tensor]): F for each parameter, by name, in the parameter's shape.
     """
 
     def __init__(
@@ -54,11 +71,17 @@ class EWC(Anchors):
         forward: Forward | None = None,
         loss: Loss | None = None,
     ) -> None:
-        """End a task: measure each weight's importance on (x, y) batches, and anchor it.
+        """End a task: measure each weight's importance, in eval mode, and anchor the weight where it is.
 
-        With `labels="model"` (the default) it is the true Fisher information, the exact expectation
-        over the network's own class probabilities; with "data" it uses `y`. `forward(x)` stands in
-        for `net(x)`, and `loss(output, y)` for the cross-entropy. The network runs in eval mode.
+        Linear and convolutional weights take one pass for a whole batch. Other parameters, and all of them under
+        your own `loss`, take one pass for each sample.
+
+        Args:
+            batches: Pairs `(x, y)` of the task, with `x` as `[B, ...]` or `[T, B, ...]`.
+            labels: `"model"` or `"data"`, in place of the constructor's.
+            forward: A function to call in place of `net(x)`, such as `lambda x: net(x)[task]`, or one with your own
+                `carry` loop.
+            loss: A function `loss(output, y)`, in place of the cross-entropy.
         """
         labels = self.labels if labels is None else labels
         check_choice("EWC.consolidate(labels)", labels, LABELS)

@@ -16,13 +16,21 @@ from devsim.learn.trainer import Hook, Trainer
 
 
 class Metaplasticity(Hook):
-    """Gives each weight a hidden one, h, which is the harder to shrink the larger it has grown.
+    """Protects earlier tasks by making a weight the harder to shrink the larger it has grown.
 
-    h starts at the weight and takes the optimiser's updates. One towards 0 is first multiplied by
-    1 - tanh²(strength h / s), where s is the root mean square of the layer's first weights. The weight follows h
-    as far as `bound` s, and then rests while h goes on. It needs no task boundaries. Biases are left alone.
+    It follows Laborieux et al. (2021), whose weights are binary. Each weight has a hidden one, h, which starts at
+    the weight and takes the optimiser's updates. An update towards 0 is first multiplied by
+    1 − tanh²(`strength` · h / s), where s is the root mean square of the layer's first weights. The weight follows
+    h as far as ± `bound` · s. Beyond that only h grows, so the weight's cells get no more pulses.
 
-    It is a `Trainer` hook; in a loop of your own, call `attach(optimizer)`.
+    It needs neither a Fisher information nor the ends of tasks, and does not protect biases. Pass it to `Trainer`
+    as a hook; in a loop of your own, call `attach(optimizer)` once.
+
+    Args:
+        net: The network to protect.
+        strength: A plain number, 0 or more. Useful values are near 1.
+        bound: The largest weight, in units of s. The default is near the range that pulsed cells have unless their
+            `w_max` is given.
     """
 
     def __init__(self, net: nn.Module, strength: float, *, bound: float = 3.0) -> None:

@@ -32,10 +32,14 @@ _process = functools.cache(psutil.Process)
 
 @after_the_fact
 class Monitor:
-    """Logs every `Neurons` of `net` that runs inside the `with` block.
+    """Logs the spike rate and memory of every layer of neurons, inside `with Monitor(net) as monitor:`.
 
-    `every=n` keeps each layer's every n-th step. With a `path`, rows go to that new CSV file as they
-    come, so memory stays flat however long the run.
+    Steps that `Chunked` runs again for the backward pass are counted once.
+
+    Args:
+        net: The module that contains the `Neurons`.
+        every: Keep only one in this many of each layer's steps.
+        path: A new CSV file that takes the rows as they come, so that memory stays flat however long the run.
     """
 
     def __init__(self, net: nn.Module, *, every: int = 1, path: str | os.PathLike[str] | None = None) -> None:
@@ -81,17 +85,24 @@ class Monitor:
         return result
 
     def to_frame(self) -> pd.DataFrame:
-        """Return one row for each call, layer and step.
+        """Return the log, with one row for each call, layer and step.
 
-        `spike_rate` is the share of the `neurons` (batch included) that fired; NaN for a layer with
-        another `output`. `saved_bytes` is the
-        step's share of what the layer kept for backward. `memory_bytes` is the process's resident
-        memory, or the GPU's allocated memory, after the layer's call.
+        | Column | Meaning |
+        | --- | --- |
+        | `call`, `step` | The forward pass and the time step, from 0. Under `carry`, steps count on |
+        | `layer` | The module's name, with `#2` for a second use in one pass |
+        | `spike_rate` | The share of the neurons that fired; NaN for a layer with an analogue `output` |
+        | `neurons` | How many neurons that is a share of, the batch included |
+        | `saved_bytes` | The step's share of what the layer kept for backward, measured by autograd's hooks |
+        | `memory_bytes` | The process's resident memory, or the GPU's allocated memory, after the layer's call |
         """
         return self._log.to_frame()
 
     def diagnosis(self) -> str | None:
-        """Name the first layer that never fired, or always did, and compare its drive with what it needs."""
+        """Return a sentence on the first layer that is silent or saturated, or None if there is no such layer.
+
+        It compares the layer's drive with what firing needs. Saturated means firing at 95 % of the steps or more.
+        """
         for name, activity in self._activity.items():
             if problem := activity.problem():
                 return f"Layer {name!r} {problem}"

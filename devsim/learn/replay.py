@@ -13,10 +13,13 @@ from devsim.learn.trainer import Hook, Trainer
 
 
 class Replay(Hook):
-    """Keeps `samples` training samples, shared equally among the finished tasks, and adds a batch of them to each step.
+    """Protects earlier tasks by storing some of their samples, and adding a batch of them to each training step.
 
-    Every task, old or new, weighs the same in the loss. With `samples=None` it keeps everything and replays a
-    batch of each task, which is joint training on all the tasks so far.
+    Pass it to `Trainer` as a hook. Every task, old or new, weighs the same in the loss.
+
+    Args:
+        samples: How many training samples to keep, shared equally among the finished tasks. None keeps them all
+            and replays a batch of each task. That is joint training, the upper bound for any method.
     """
 
     def __init__(self, samples: int | None = 1000) -> None:

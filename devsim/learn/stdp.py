@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from devsim.config.field import Field
+from devsim.config.units import format_quantity
 from devsim.errors import DevsimError, quote
 from devsim.nn.synapses import Synapses
 from devsim.private_api.torch import convolve
@@ -31,20 +32,24 @@ def trace(x: Tensor, decay: float, before: Tensor | None = None) -> Tensor:
 
 
 class STDP:
-    """Changes the weights of a linear or convolutional `layer` by the timing of the spikes on its two sides.
+    """Spike-timing-dependent plasticity: changes a layer's weights by the timing of the spikes on its two sides.
 
-    Every pair of spikes counts, in every sample of the batch. With d = t_post - t_pre, a pair changes its weight by
-    `potentiation` exp(-d / tau_pre) if d >= 0, and by -`depression` exp(d / tau_post) otherwise. A pair within one
-    step is causal, as a neuron answers its input in the same step.
+    Take an input's spike and a neuron's, with the delay d = t_post − t_pre. The weight between them changes by
+    `potentiation` · exp(−d / `tau_pre`) if d ≥ 0, and by −`depression` · exp(d / `tau_post`) otherwise. Every
+    pair counts, and the samples of a batch add up. A pair within one step has d = 0, since a neuron answers its
+    input in the same step. Times are in seconds, or text such as `"8 us"`.
 
     Args:
-        layer: its weights are plain, or held by cells, which are then written after each update.
-        dt: the length of a step. Like the time constants it is in seconds, or text with a unit.
-        tau_pre, tau_post: over which the traces of the input's and the output's spikes decay; by default 20 steps.
-        potentiation, depression: the changes for a pair with no delay, in units of the weight.
-        tau_eligibility: over which a pair's claim to a later reward decays; by default it does not.
-        bounds: the lowest and the highest weight.
-        carry: keep the traces from one update to the next, until `reset()`.
+        layer: The linear or convolutional layer that learns. If cells hold its weights, each update writes them.
+        dt: The length of a time step, such as `neurons.profile.dt`.
+        tau_pre: The time over which an input's spike fades; by default 20 steps.
+        tau_post: The time over which a neuron's spike fades; by default 20 steps.
+        potentiation: The rise for a pair with no delay, in units of the weight.
+        depression: The fall for a pair in the other order, likewise.
+        tau_eligibility: The time over which a pair's claim to a later reward fades; by default it does not.
+        bounds: The lowest and the highest weight, such as `(0, 1)`.
+        carry: Remember the spikes from one update to the next, until `reset()`. With a reward, that takes one
+            number for each weight and sample.
     """
 
     def __init__(
@@ -81,6 +86,13 @@ class STDP:
             raise given.wrong("the lowest and the highest weight, such as (0, 1)")
         self.reset()
 
+    def __repr__(self) -> str:
+        dt, pre, post = (format_quantity(time, "s") for time in (self.dt, self.tau_pre, self.tau_post))
+        return (
+            f"STDP(dt={dt}, tau_pre={pre}, tau_post={post}, potentiation={self.potentiation:g}, "
+            f"depression={self.depression:g})"
+        )
+
     def reset(self) -> None:
         """Forget the traces that `carry` has kept."""
         self._pre: Tensor | None = None
@@ -89,7 +101,10 @@ class STDP:
 
     @torch.no_grad()
     def update(self, pre: Tensor, post: Tensor, reward: Tensor | float | None = None) -> Tensor:
-        """Apply `change` to the layer, and return it. Bounds and cells may let less of it through."""
+        """Compute `change` from the same arguments, apply it to the layer, and return it.
+
+        The bounds and the cells may let less of it through.
+        """
         change, weight = self.change(pre, post, reward), self.layer.weight
         if isinstance(self.layer, Synapses) and self.layer.awaits_programming:
             self.layer.write()
@@ -102,10 +117,14 @@ class STDP:
 
     @torch.no_grad()
     def change(self, pre: Tensor, post: Tensor, reward: Tensor | float | None = None) -> Tensor:
-        """Return the weights' change for the layer's input spikes `pre` and its neurons' spikes `post`, [T, B, ...].
+        """Return the change that these spikes call for, in the shape of the weights, without applying it.
 
-        With a `reward`, a pair counts times each reward from its later spike on, less the decay of its eligibility
-        until then. It is [T, B], or like `post` for each neuron; a number or [B] comes at the last step.
+        Args:
+            pre: The layer's input spikes, `[T, B, ...]`.
+            post: The spikes of the neurons that it feeds, `[T, B, ...]`.
+            reward: If given, each pair's change is multiplied by the sum of the rewards from its later spike on,
+                each faded by `tau_eligibility`. It is `[T, B]`, or shaped like `post` for each neuron. A number,
+                or `[B]`, comes at the last step.
         """
         pre, post = self._checked(pre, post)
         rewards = None if reward is None else _rewards(reward, post)

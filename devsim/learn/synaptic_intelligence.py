@@ -12,7 +12,16 @@ from devsim.learn.trainer import Trainer
 
 
 class SynapticIntelligence(Anchors):
-    """A weight's importance is how much of the loss its moves removed, over its net move squared plus `damping`."""
+    """Protects earlier tasks with EWC's penalty, but measures each weight's importance during training.
+
+    A weight's importance is the loss that its moves removed during a task, over the square of its net move plus
+    `damping` (Zenke, Poole and Ganguli 2017). Pass it to `Trainer` as a hook.
+
+    Args:
+        net: The network to protect.
+        strength: The penalty's factor, 0 or more. Choose it on validation data, in decades.
+        damping: Keeps the importance finite for a weight that hardly moved; in units of a weight squared.
+    """
 
     def __init__(self, net: nn.Module, strength: float, *, damping: float = 0.1) -> None:
         super().__init__(net, strength)

@@ -14,9 +14,16 @@ from devsim.nn.modes import evaluating
 
 
 class TensorBoard(Hook):
-    """Logs each step's loss and, after each epoch, spike rates, memory and validation accuracy, under `folder`.
+    """A hook that logs the loss at each step, and spike rates, memory and validation accuracy after each epoch.
 
-    `writer` is PyTorch's SummaryWriter and `step` counts the batches, for logging more.
+    It needs the `tensorboard` extra.
+
+    Args:
+        folder: Where TensorBoard's files go.
+        step: The number of batches already logged there, to go on from.
+
+    Attributes:
+        writer (torch.utils.tensorboard.SummaryWriter): For logging more, at the count of batches in `step`.
     """
 
     def __init__(self, folder: str | os.PathLike[str], step: int = 0) -> None:

@@ -26,37 +26,50 @@ Data = Task | Dataset[Any] | DataLoader[Any] | tuple[Any, Any]
 
 
 class Hook:
-    """Subclass it and override what you need. `Trainer` calls each method on all its hooks, in order."""
+    """Code that `Trainer` calls at fixed points of its loop. Subclass it, and override the methods that you need.
+
+    The methods get the trainer, whose network is `trainer.net`, and the current `Task`. Data that was not given
+    as a `Task` arrives as one with only `train` samples, and with `classes` of 0. Hooks are called in their order.
+    """
 
     def before_task(self, trainer: Trainer, task: Task) -> None:
-        """Called before the optimiser is made, so a hook may add parameters."""
+        """Called in training mode, before the optimiser is made: a hook may add parameters, or freeze a layer."""
 
     def penalty(self) -> Tensor | float:
         """Return a term to add to every batch's loss."""
         return 0.0
 
     def before_step(self, trainer: Trainer, task: Task) -> None:
-        """Called when the gradients are ready."""
+        """Called when a batch's gradients are ready, before the weights change."""
 
     def after_step(self, trainer: Trainer, task: Task, loss: float) -> None:
-        """`loss` is the batch's, without penalties."""
+        """Called after the weights have changed. `loss` is the batch's, without penalties."""
 
     def after_epoch(self, trainer: Trainer, task: Task, loss: float) -> None:
-        """`loss` is the mean over the epoch's samples, without penalties."""
+        """Called after each pass through the samples. `loss` is the mean over them, without penalties."""
 
     def after_task(self, trainer: Trainer, task: Task) -> None:
         """Called after the task's last epoch."""
 
 
 class Trainer:
-    """Trains `net` on one task after another, with a new `optimizer(parameters)` for each.
+    """Trains a classifier on one task after another, and measures its accuracy.
 
-    `gradient` is "full" (backpropagation through time), "truncated" (the graph is cut every `window`
-    steps) or "eligibility" (forward in time). The last two take the loss of each window or step,
-    and still make one update for each batch.
+    Batches reach the network with the samples first. For sequences `[B, T, ...]`, begin the network with
+    `TimeFirst`; one that would take the batch for time is refused.
 
-    Batches reach the network as the data holds them, samples first. For sequences [B, T, ...], begin
-    the network with `TimeFirst`.
+    Args:
+        net: A module from samples `[B, ...]` to the classes' scores (logits), `[B, classes]`.
+        hooks: `Hook` objects, such as `EWC`, that take part in the loop.
+        optimizer: A function from the parameters to a torch optimiser, which is called anew for each task. The
+            default is Adam with a learning rate of 0.001.
+        loss: A function of the logits and the labels. The default is the cross-entropy.
+        batch_size: The number of samples for each update of the weights.
+        seed: The seed of the order in which samples come.
+        gradient: `"full"` is exact backpropagation through time. `"truncated"` cuts it every `window` steps, and
+            `"eligibility"` works forward in time, as `devsim.eligibility` does. These two take a loss on every
+            window or step, and still make one update for each batch.
+        window: The number of time steps that a truncated gradient reaches back.
     """
 
     def __init__(
@@ -82,15 +95,19 @@ class Trainer:
         self.generator = torch.Generator().manual_seed(seed)
 
     def predict(self, x: Tensor, task: Task) -> Tensor:
-        """Return the logits [B, classes] for a batch of `task`."""
+        """Return the logits `[B, classes]` for the samples `x`, from the head of `task` if it has one."""
         weight = next(self.net.parameters())
         x = x.to(weight.device, weight.dtype)
         return self.net(x) if task.head is None else self.net(x, task.head)
 
     def fit(self, task: Data, epochs: int = 1) -> None:
-        """Train on a Task's training samples, or on all of a torch Dataset, a DataLoader or arrays (x, y).
+        """Train on one task. The network is put in training mode before the hooks run.
 
-        A DataLoader keeps its own batch size and order.
+        Args:
+            task: A `Task`, whose training samples are used. Or a torch `Dataset`, a `DataLoader` or arrays
+                `(x, y)`, of which every sample is used, with its label as it is. A data set is read anew in each
+                epoch, and a loader keeps its own batch size, sampler and workers.
+            epochs: The number of passes through the samples.
         """
         task = task_of("Trainer.fit", task, "train")
         check_count("fit(epochs)", epochs)
@@ -186,9 +203,11 @@ class Trainer:
         return total
 
     def evaluate(self, task: Data, part: str = "test") -> float:
-        """Return the share of right answers on a Task's "test", "validation" or "train" samples.
+        """Return the share of right answers, from 0 to 1, in eval mode.
 
-        Of a Dataset, a DataLoader or arrays (x, y), all samples count.
+        Args:
+            task: A `Task`; or a `Dataset`, a `DataLoader` or arrays `(x, y)`, of which every sample counts.
+            part: Which samples of a `Task`: `"test"`, `"validation"` or `"train"`.
         """
         check_choice("evaluate(part)", part, ("test", "validation", "train"))
         task, right, count = task_of("Trainer.evaluate", task, part), 0, 0

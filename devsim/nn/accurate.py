@@ -133,10 +133,14 @@ def _solve(layer: Neurons, x: Tensor, extremes: Extremes, use: int) -> tuple[Ten
 
 @contextmanager
 def accurate(net: nn.Module) -> Iterator[AccurateRun]:
-    """Within the block, the neurons of `net` are solved with located events, from rest and without gradients.
+    """Within a `with` block, solve the neurons' equations with the accurate solver, in place of the fixed step.
 
-    Each holds its drive for a step, and gives 1 if it fired within it, or its `output` at the end. Threshold noise
-    is left out.
+    This tests whether a trained network would work as a circuit. Each neuron starts from rest and holds each
+    drive for one step. It gives 1 if it fired within that step, or its `output` at the step's end. There are no
+    gradients, and threshold noise is left out. Open any `carry` block inside this one.
+
+    Args:
+        net: The module that contains the `Neurons`.
     """
     check_spiking("accurate", net)
     run = AccurateRun(net)

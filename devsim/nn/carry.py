@@ -72,9 +72,19 @@ def check_spiking(where: str, net: object) -> None:
 
 
 def carry(net: nn.Module, single_step: bool = False) -> AbstractContextManager[Stream]:
-    """Within the block, every layer of `net` continues from where the last forward pass left it.
+    """Within a `with` block, let every layer continue from where the last pass left it, and not from rest.
 
-    With `single_step`, a pass is one time step on [B, ...], with no time axis.
+    A pass is an outermost call of `net` or of a module in it. Call `net(x)`, since `net.forward(x)` is not seen
+    as one. A layer that is used twice in a pass has two states. The input's shape must stay the same, so open a
+    new block for each batch. A block belongs to the thread that opened it.
+
+    Args:
+        net: The module that contains the `Neurons`.
+        single_step: If true, each pass is one time step, and tensors are `[B, ...]`, with no time axis.
+
+    Returns:
+        The block. In `with carry(net) as stream`, `stream.detach()` keeps the states but stops later gradients
+            there, and `stream.reset()` returns every layer to rest.
     """
     check_spiking("carry", net)
     return Stream(net, single_step).opened()

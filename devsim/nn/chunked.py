@@ -26,12 +26,25 @@ def summed_over_time(x: Tensor) -> Tensor:
 
 
 class Chunked(TimeSource, nn.Sequential):
-    """The output and exact gradient of `body`, which maps [t, B, ...] to [t, B, ...].
+    """A sequence of layers that trains in the memory of a few time steps, with the exact gradient.
 
-    Only the states at every `chunk`-th step are kept; backward runs each chunk again.
-    `repeat=T` takes a static input [B, ...] and holds it for T steps, or gives it to the spike encoder
-    that `body` starts with. `readout="rate"` returns the mean over time, [B, ...]; "last" the last step; and
-    "leaky" what a leaky integrator that never fires holds at the end, with a time constant of `tau` steps.
+    It runs a chunk of steps at a time, and keeps only the neurons' states between chunks. The backward pass runs
+    each chunk again, with the same random draws, buffers, modes and autocast, which costs one more forward pass.
+    With both `repeat` and `readout`, no tensor is ever T steps long.
+
+    The body may link time steps only through devsim's layers, and must take its random numbers from torch's
+    global generator. A BatchNorm in training mode averages over one chunk and updates its statistics once for
+    each, so its results change, and devsim warns. It is an error to put `Repeat`, `TimeFirst`, `Rate` or another
+    `Chunked` inside, or to use a tensor that needs a gradient but is neither the input nor a parameter of the body.
+
+    Args:
+        *body: The layers, in order. Together they map `[t, B, ...]` to `[t, B, ...]`.
+        chunk: The number of steps in a chunk.
+        repeat: T, for a static input `[B, ...]`. The input is held for T steps, or goes to the `Poisson` or
+            `Latency` encoder that the body starts with. Without it, the input is `[T, B, ...]`.
+        readout: What to return, as `[B, ...]`, in place of all the steps: `"rate"` for their mean, `"last"` for
+            the last one, or `"leaky"` for the final value of a leaky integrator that never fires.
+        tau: The time constant of the `"leaky"` read-out, in steps.
     """
 
     tau: float | None = None  # also for networks that were pickled without one

@@ -174,10 +174,30 @@ def convert(
     activations: Sequence[type[nn.Module]] = ACTIVATIONS,
     **options: Any,
 ) -> nn.Module:
-    """Return a copy of `model` with `Neurons(profile, **options)` in place of its `activations`.
+    """Return a spiking copy of an ordinary network, with device neurons in place of its activation modules.
 
-    The input is held for `steps` steps and every output is its mean over them. With `chunk`, it
-    trains in the memory of that many steps. Each `nn.Linear` becomes a `SpikeLinear`.
+    The copy takes the same input, holds it for `steps` steps, and returns each output's mean over them. It loads
+    the original's state dict, and each `nn.Linear` becomes a `SpikeLinear`. The weights are not rescaled, so call
+    `devsim.initialize` and then train.
+
+    An activation that is called as a function cannot be replaced, and the first forward pass warns of it. If
+    nothing is replaced, that is an error. A module that is used twice, as in a ResNet, gets its own state and
+    spread in each use, and shares what is learned.
+
+    Inside, time is merged with the batch, so concatenation, slicing, pooling and residual sums run unchanged. The
+    batch must stay on axis 0, and be neither sliced nor concatenated there. The outputs may be tensors, or
+    tuples, lists and dicts of them. An output is taken to hold the batch if its first axis is T × B long, or is a
+    multiple of that which changes with T; finding that out costs one trial pass.
+
+    Args:
+        model: The network, with no devsim layers yet. It is left unchanged.
+        profile: The device, as for `Neurons`.
+        steps: T, the number of time steps.
+        chunk: If given, train in the memory of that many steps, as `Chunked` does.
+        activations: The classes to replace. The default is the ReLU family, GELU, SiLU, Mish, Hardswish,
+            Hardtanh, Softplus and Tanh, shared and in-place ones included, and any class of your own that computes
+            one of them or another rectifier on a trial input. Sigmoid and softmax stay, as gates and probabilities.
+        **options: Further arguments of `Neurons`.
     """
     if not isinstance(model, nn.Module) or any(isinstance(module, TimeLayer) for module in model.modules()):
         raise DevsimError(f"convert: got {quote(model)}. Pass a torch module that has no devsim layers yet.")

@@ -10,7 +10,11 @@ from devsim.nn.time import Repeat, TimeSource
 
 
 class Direct(Repeat):
-    """The value itself at every step."""
+    """Gives the value itself at every step, as `devsim.Repeat` does: `[B, ...]` becomes `[T, B, ...]`.
+
+    Args:
+        steps (int): T, the number of time steps.
+    """
 
 
 class SpikeEncoder(TimeSource):
@@ -44,14 +48,26 @@ class SpikeEncoder(TimeSource):
 
 
 class Poisson(SpikeEncoder):
-    """A value from 0 to 1 is the chance of a spike at each step. Seed it with `torch.manual_seed`."""
+    """Turns values from 0 to 1 into random spikes: each value is the chance of a spike at each step.
+
+    `[B, ...]` becomes `[T, B, ...]`. The draws follow `torch.manual_seed`, and no gradient passes.
+
+    Args:
+        steps (int): T, the number of time steps.
+    """
 
     def spikes(self, x: Tensor, times: Tensor) -> Tensor:
         return torch.rand((times.shape[0], *x.shape), device=x.device) < x
 
 
 class Latency(SpikeEncoder):
-    """One spike in every `steps`: first for a value of 1, later for smaller ones, never for 0."""
+    """Turns values from 0 to 1 into the time of one spike: the first step for 1, later for less, and never for 0.
+
+    `[B, ...]` becomes `[T, B, ...]`, with the spike at the step nearest to (1 − x)(T − 1). No gradient passes.
+
+    Args:
+        steps (int): T, the number of time steps.
+    """
 
     def spikes(self, x: Tensor, times: Tensor) -> Tensor:
         return (times % self.steps == ((1 - x.float()) * (self.steps - 1)).round()) & (x > 0)

@@ -90,15 +90,34 @@ def metered(net: nn.Module) -> Iterator[Meter]:
 
 
 def energy(net: nn.Module, x: Tensor, forward: Callable[[Tensor], Any] | None = None) -> pd.DataFrame:
-    """Return a row for each layer of neurons or weights, as means over the batch `x` [B, ...] or [T, B, ...].
+    """Return a table of what one inference costs, and what it asks of the drivers, with a row for each layer.
 
-    `energy` is in joules: a neuron's `power` output, integrated by the accurate solver, or V² G t for every
-    cell and reading; NaN for weights without cells. `past_latch` is the share of a layer's drives beyond the
-    latch limit. `mean_power` is `energy` over the duration of an inference, in watts.
+    The neurons are solved as under `accurate`. A neuron's energy is the integral of its model's `power` output.
+    A synapse's is V² G `t_read` for every cell and reading, where V is `V_read` times the input. Drivers, biases,
+    wiring and writing are left out, so the sum is a lower bound for a chip.
 
-    Over all samples, for neurons: `peak_current` is the largest that one driver delivers or takes, in amperes;
-    `reverse_biased` is the share that were taken past the negative of their threshold; `lowest_drive` and
-    `highest_drive` are in SI. NaN stands where the model does not say. `forward` stands in for `net(x)`.
+    | Column | Meaning | NaN if |
+    | --- | --- | --- |
+    | `layer`, `kind` | The module's name, and `neurons` or `synapses` | |
+    | `energy` | Joules, as the mean over the samples | The model has no `power`, or the weights no cells |
+    | `mean_power` | That over the duration of an inference, in watts | The same |
+    | `spikes` | Their mean number | |
+    | `synaptic_operations` | The mean number of times that a non-zero input meets a weight | |
+    | `past_latch` | The share of the drives that are strong enough to hold the device on | |
+    | `lowest_drive`, `highest_drive` | Over all samples, after clipping, in SI | It is no layer of neurons |
+    | `peak_current` | The most that one driver delivers or takes back, in amperes | The model does not give it |
+    | `reverse_biased` | The share of neurons that would have fired at the opposite polarity | See below |
+
+    `peak_current` is the drive of a current source, `power` over the drive for a voltage source, and in a circuit
+    the current of the driven source. `reverse_biased` counts a neuron if, on any sample, its spike condition would
+    have held with the voltage turned round, as a real switch's does. It is 0 for a condition such as
+    `abs(v) > V_th`, and NaN for one that reads no voltage or would then hold at rest. Peaks are taken at the
+    solver's own steps, and on both sides of each event and change of drive.
+
+    Args:
+        net: The network. It runs in eval mode.
+        x: A batch of its input, `[B, ...]` or `[T, B, ...]`.
+        forward: A function of `x` to call in place of `net(x)`.
     """
     with metered(net) as meter:
         (forward or net)(x)

@@ -29,10 +29,24 @@ Changes = Mapping[nn.Module, Callable[[Tensor], Tensor]]  # of these modules' ou
 def initialize(
     net: nn.Module, x: Tensor, rate: float = 0.1, forward: Callable[[Tensor], Any] | None = None
 ) -> dict[str, float]:
-    """Scale the weights in front of each `Neurons`, first to last, so that it fires at `rate` on the batch `x`.
+    """Scale the weights in front of each layer of neurons, first to last, until the layer fires at a given rate.
 
-    `rate` is in spikes per neuron and step. `forward` stands in for `net(x)`. Returns the rate that each layer
-    reaches, by name; its second use is "NAME#2". Layers with an analogue `output` are left as they are.
+    Call it once before training, since a layer that is silent or always firing hardly learns. It changes `net`
+    in place. Layers with an analogue `output` are left as they are.
+
+    If the rate would hold more than 5 % of the neurons latched on, it stops at the lower rate where 1 % are. If
+    the `drive_range` forbids the rate, it warns and stops at half of the highest one, since a clipped drive passes
+    no gradient. In a residual sum it scales each branch that has weights, and shifts a bias where the shortcut
+    alone would fire too much.
+
+    Args:
+        net: The network.
+        x: A typical batch of its input.
+        rate: The spikes for each neuron and step, between 0 and 1.
+        forward: A function of `x` to call in place of `net(x)`.
+
+    Returns:
+        The rate that each layer reaches, by its name. A layer's second use is `NAME#2`.
     """
     if not 0 < rate < 1:
         raise DevsimError(f"initialize: got rate {quote(rate)}. Write spikes per step, between 0 and 1.")

@@ -24,24 +24,45 @@ from devsim.physics.profile import Profile, ProfileLike, load_profile
 
 State = dict[str, Tensor]
 
+_SHOWN_VALUES = 6  # in a repr; a circuit may have hundreds
+
 
 class Neurons(TimeLayer):
-    """Integrates a profile's model over the first axis of its input, and returns the spikes or another output.
+    """A layer of neurons, each of which is one copy of a profile's device.
 
-    The layer keeps no state: every call starts at rest, unless `run` is given a state or the call
-    is inside `devsim.carry`.
+    The input is `[T, B, ...]`: T time steps of the profile's `dt`, B samples, then the neurons. Each value x
+    drives its neuron for one step with `input_offset + input_scale * x`, in volts or amperes, clipped to the
+    profile's `drive_range`. The output has the same shape: 1 where the neuron fired, and 0 elsewhere.
+
+    Every call starts at rest, unless `run` is given a state or the call is inside `devsim.carry`.
+
+    A learned parameter is trained through a plain number that starts at 0, on a logarithmic scale if the
+    parameter is positive. One learning rate therefore suits picofarads and megohms, and weight decay pulls toward
+    the starting value. The model's bounds, and simple requirements such as `V_reset < V_th`, always hold. If
+    learning breaks a compound requirement, or makes an Euler step diverge, the layer raises an error.
+
+    Physical values stay float64 under `.half()` and `.float()`. The state dict holds those that were passed in,
+    drawn from a spread or learned, with `__` for a dot in a name. It does not hold the profile.
 
     Args:
-        profile: a `Profile`, a built-in name or a path.
-        shape: that of the neurons, for per-neuron values. It broadcasts against the trailing axes.
-        parameters: new values by name: numbers in SI or text with units, one or one per neuron.
-        surrogate: from `devsim.surrogate`; by default `Sigmoid()`.
-        reset_grad: how the reset is differentiated: "surrogate", "detach" or "smooth".
-        learn: names of physical parameters to train, per neuron if `shape` is given.
-        output: a state, unknown, named quantity or output of the model, to return in place of spikes: its value
-            in SI at the end of each step. The model then needs no `spike` event.
-        backend: "auto", "reference", "cpu" or "gpu".
-        seed: of the values drawn from the profile's spread; by default it follows `torch.manual_seed`.
+        profile: The device: a `Profile`, a built-in name, a path or a mapping.
+        shape: The shape of the neurons, for values that differ between them. It broadcasts against the input's
+            last axes, so `(C, 1, 1)` gives each channel one value. Without it, a spread is drawn at the first
+            call, and input of four axes gives one warning, since it might be images with no time axis.
+        parameters: Values that replace the profile's, by name: numbers in SI or text such as `"2 nF"`. Give one
+            for all neurons, or an array with one for each.
+        surrogate: The smooth step whose slope stands in for the spike's in training, from `devsim.surrogate`.
+            The default is `Sigmoid()`.
+        reset_grad: How the gradient passes through a reset. With h the voltage before it, s the spike and σ the
+            surrogate, ∂v/∂h is (1 − s) + (V_reset − h) σ′ for `"surrogate"`, 1 − s for `"detach"`, and
+            (1 − σ) + (V_reset − h) σ′ for `"smooth"`.
+        learn: The names of physical parameters to train: for each neuron if there is a `shape`, and else shared.
+        backend: What runs the steps: `"cpu"` or `"gpu"` for a compiled kernel, `"reference"` for a plain PyTorch
+            loop, or `"auto"` for the kernel that suits the input.
+        seed: The seed of the values drawn from the profile's spread. By default it follows `torch.manual_seed`.
+        output: A state, unknown, named quantity or output of the model, to return in place of spikes. It is read
+            in SI at the end of each step, after any reset; a condition reads as 0 or 1. The model then needs no
+            `spike` event.
     """
 
     def __init__(
@@ -84,6 +105,7 @@ class Neurons(TimeLayer):
 
     @property
     def profile(self) -> Profile:
+        """The layer's profile, with the time step that was chosen if it had none."""
         return self.circuit.profile
 
     @property
@@ -105,7 +127,10 @@ class Neurons(TimeLayer):
         return described
 
     def forward(self, x: Tensor) -> Tensor:
-        """Return spikes, 0 or 1, or else `output`, shaped like `x` [T, B, ...]. NaN where the input or state is."""
+        """Return the spikes, or else `output`, for `x` `[T, B, ...]`, in the same shape.
+
+        NaN in the input or the state comes out as NaN, never as silence.
+        """
         if self.single_step():
             return self.continued(self.checked_step(x)).squeeze(0)
         return self.continued(self.checked_sequence(x))
@@ -123,15 +148,17 @@ class Neurons(TimeLayer):
         return spikes
 
     def run(self, x: Tensor, state: Mapping[str, Any] | None = None) -> tuple[Tensor, State]:
-        """Return the spikes for `x` [T, B, ...], and the state after the last step.
+        """Run from a given state, and return the spikes together with the state after the last step.
 
-        A state maps names to tensors [B, ...] in SI. In the one you pass, a number or a text such as
-        "0.3 V" sets all neurons, and a state that is left out starts at rest.
+        Args:
+            x: The input, `[T, B, ...]`.
+            state: The model's states by name, as tensors `[B, ...]` in SI. A number, or text such as `"0.3 V"`,
+                sets all neurons alike. A state that is left out starts at rest.
         """
         return self._run(self.checked_sequence(x), state)
 
     def step(self, x_t: Tensor, state: Mapping[str, Any] | None = None) -> tuple[Tensor, State]:
-        """`run`, for one time step [B, ...]."""
+        """Do what `run` does, for one time step: `x_t` and the spikes are `[B, ...]`."""
         spikes, state = self._run(self.checked_step(x_t), state)
         return spikes.squeeze(0), state
 
@@ -259,8 +286,11 @@ class Neurons(TimeLayer):
 
     def extra_repr(self) -> str:
         shape = [] if self.shape is None else [f"shape={self.shape}"]
-        meta = self.circuit.fixed_coefficients.is_meta
-        values = [] if meta else [f"{name}={text}" for name, text in self.describe().items()]
+        described = {} if self.circuit.fixed_coefficients.is_meta else self.describe()
+        values = [f"{name}={text}" for name, text in described.items()]
+        if len(values) > _SHOWN_VALUES + 1:
+            values[_SHOWN_VALUES:] = [f"{len(values) - _SHOWN_VALUES} more values"]
+        values.append(f"dt={format_quantity(self.circuit.dt, 's')}")
         learned = [f"learn={self.circuit.learned}"] if self.circuit.learned else []
         output = [f"output={self.output!r}"] if self.output else []
         return ", ".join([self.profile.name, *shape, *values, *learned, *output])

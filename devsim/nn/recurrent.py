@@ -21,10 +21,34 @@ from devsim.private_api.torch import forward_hooks, has_other_hooks, in_func_tra
 
 
 class Recurrent(TimeLayer):
-    """[T, B, size] to spikes: each step's input is `x[t] + feedback(spikes[t - 1])`.
+    """A layer of neurons that also drive each other, through a trainable matrix of weights.
 
-    `options` are those of `Neurons`; with `output=`, that is fed back, in SI. The first step has no feedback.
-    On the CPU one kernel runs all steps. Elsewhere, or if something must see or change each step, it is a loop.
+    It takes `[T, B, size]` and returns spikes of that shape. The input at step t is
+    `x[t] + feedback(spikes[t - 1])`, and the first step has no feedback.
+
+    On the CPU, one kernel runs all the steps, and adds up only the weights of the neurons that fired, in float32
+    or float64 even under autocast. For the backward pass it keeps each step's drive, one bit for each spike (or
+    the analogue output), and the states at every eighth substep, at most once a step.
+
+    A much slower loop, with one call for each step, runs instead:
+
+    - on a GPU, with `backend="reference"`, and under `torch.func`;
+    - under `carry(single_step=True)`, `eligibility`, `accurate`, `energy` and `initialize`, and in an
+      experiment's controls, though not under `Monitor` or EWC;
+    - if `feedback` is not a fixed matrix: a module of your own, one with hooks, or a `SynapseLinear` that draws
+      noise at each step (read noise, or programming noise in training mode).
+
+    The two add in different orders, so a spike that depends on the last digit can differ between them, and with
+    it the later ones.
+
+    Args:
+        profile: The device, as for `Neurons`.
+        size: The number of neurons.
+        **options: Further arguments of `Neurons`. With `output=`, that quantity is fed back, in SI.
+
+    Attributes:
+        feedback (SpikeLinear): The weights, `size` by `size`. A `SynapseLinear` may take its place.
+        neurons (Neurons): The neurons.
     """
 
     def __init__(self, profile: ProfileLike, size: int, **options: Any) -> None:

@@ -20,9 +20,11 @@ def _bits_to_keep(x: Tensor, weight: Tensor) -> Tensor | None:
 
 
 class SpikeLinear(nn.Linear):
-    """`nn.Linear`, with the same arguments and state dict, that saves one bit for each input spike.
+    """A `torch.nn.Linear` for input that is spikes, with the same arguments, results and state dict.
 
-    On the CPU it adds up only the weights of the inputs that fired, where that is quicker.
+    For the backward pass it keeps one bit for each input, in place of 32. On the CPU it also adds up only the
+    weights of the inputs that fired, where that is quicker. Input that is not all 0 or 1 takes the ordinary
+    layer's path, so the gradient is right either way.
     """
 
     def forward(self, input: Tensor) -> Tensor:
@@ -63,7 +65,11 @@ class _Conv2d(torch.autograd.Function):
 
 
 class SpikeConv2d(nn.Conv2d):
-    """`nn.Conv2d`, with the same arguments and state dict, that saves one bit for each input spike."""
+    """A `torch.nn.Conv2d` for input that is spikes, with the same arguments, results and state dict.
+
+    For the backward pass it keeps one bit for each input, in place of 32; input that is not all 0 or 1 is kept
+    whole. It takes `[B, C, H, W]`, so put it inside `PerStep`.
+    """
 
     def forward(self, input: Tensor) -> Tensor:
         return self.apply_weight(input, self.weight, self.bias)

@@ -1,8 +1,4 @@
-"""Surrogate gradients: the smooth step that stands in for a spike in the backward pass.
-
-Each is a function of x = alpha * (v - V_th) / scale. `scale` has the unit of the spike condition
-("1 V", or a number in SI), and defaults to that condition's distance from firing at rest.
-"""
+"""The surrogate gradients, as formulas for the compiler. `devsim.surrogate` says what they are for."""
 
 from __future__ import annotations
 
@@ -61,7 +57,7 @@ class Surrogate:
 
 
 class Sigmoid(Surrogate):
-    """The logistic function."""
+    """The default surrogate: the logistic step 1 / (1 + exp(−x)), with x = `alpha` (v − V_th) / `scale`."""
 
     def formulas(self) -> tuple[str, str]:
         tail = "exp(-abs(x))"  # never overflows
@@ -69,21 +65,21 @@ class Sigmoid(Surrogate):
 
 
 class ATan(Surrogate):
-    """1/2 + atan(pi x / 2) / pi. Its long tails keep silent neurons learning."""
+    """The step 1/2 + atan(π x / 2) / π. The long tails of its slope keep silent neurons learning."""
 
     def formulas(self) -> tuple[str, str]:
         return "0.5 + atan(pi / 2 * x) / pi", "0.5 / (1 + (pi / 2 * x)**2)"
 
 
 class FastSigmoid(Surrogate):
-    """1/2 + x / (2 (1 + |x|))."""
+    """The step 1/2 + x / (2 (1 + |x|)), which needs no exponential."""
 
     def formulas(self) -> tuple[str, str]:
         return "0.5 + 0.5 * x / (1 + abs(x))", "0.5 / (1 + abs(x))**2"
 
 
 class Triangle(Surrogate):
-    """The step whose slope is max(1 - |x|, 0)."""
+    """The step whose slope is max(1 − |x|, 0). A neuron further than that from its threshold gets no gradient."""
 
     def formulas(self) -> tuple[str, str]:
         foot = "max(1 - abs(x), 0)"
@@ -92,7 +88,16 @@ class Triangle(Surrogate):
 
 @dataclass(frozen=True, init=False)
 class Custom(Surrogate):
-    """Your own, in the language of models: `Custom("0.5 + 0.5 * tanh(x)")` or `Custom(slope="exp(-x**2)")`."""
+    """A surrogate of your own, written in the language of models. It runs in the compiled kernels too.
+
+    Write `Custom("0.5 + 0.5 * tanh(x)")`, or `Custom(slope="exp(-x**2)")`.
+
+    Args:
+        step: A formula in x that rises from 0 to 1.
+        alpha: The steepness, in x = `alpha` (v − V_th) / `scale`.
+        scale: The width, in the unit of the spike condition. By default it is the distance from firing at rest.
+        slope: A bell-shaped formula in x, in place of the step's derivative. `reset_grad="smooth"` needs a `step`.
+    """
 
     step: str | None = None
     slope: str | None = None

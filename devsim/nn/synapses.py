@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from devsim.config.field import Field
+from devsim.config.units import format_quantity
 from devsim.errors import check_choice
 from devsim.nn.cells import Cells
 from devsim.nn.spike_layers import SpikeConv2d, SpikeLinear
@@ -34,6 +35,7 @@ class Synapses(nn.Module):
 
     @property
     def profile(self) -> Profile:
+        """The profile of the cells."""
         return self.cells.profile
 
     @property
@@ -79,10 +81,11 @@ class Synapses(nn.Module):
         return cells.read(conductance).to(device), (scale / cells.range).to(device)
 
     def conductances(self) -> Tensor:
-        """Return G+ and G- [2, *weight.shape] in siemens, as eval mode reads them, less the read noise."""
+        """Return G⁺ and G⁻, `[2, *weight.shape]` in siemens, as eval mode reads them, without the read noise."""
         return self._read(False)[0]
 
     def effective_weight(self) -> Tensor:
+        """Return the weights that the cells hold in eval mode, defects included, without the read noise."""
         conductance, unit = self._read(False)
         return ((conductance[0] - conductance[1]) * unit).to(self.weight.dtype)
 
@@ -126,9 +129,11 @@ class Synapses(nn.Module):
 
     @torch.no_grad()
     def write(self) -> None:
-        """Bring the cells to `weight`: by programming them afresh or, from then on with update="pulses", by pulses.
+        """Bring the cells to the values in `weight`.
 
-        After every step of a torch optimiser this happens by itself for update="pulses".
+        With `update="program"` this programs the chip afresh, with new errors. With `"pulses"`, the first call
+        programs the cells and later ones send pulses. A torch optimiser's step then calls it for you; call it
+        yourself after any other change to the weights.
         """
         cells, weight = self.cells, self.weight.to(self.cells.w_max.device).double()
         written = cells.w_max
@@ -150,6 +155,15 @@ class Synapses(nn.Module):
         cells = self.cells
         return (cells.conductance[0] - cells.conductance[1]) * (cells.w_max / cells.range)
 
+    def __repr__(self) -> str:
+        cells = self.cells
+        low, high = (format_quantity(end, "S") for end in (cells.low, cells.low + cells.range))
+        levels = f", levels={cells.defects['levels']:g}" if cells.defects["levels"] else ""
+        return (
+            f"{type(self).__name__}({self.extra_repr()}, {self.profile.name}, G={low} to {high}{levels}, "
+            f"update={self.update!r})"
+        )
+
 
 @functools.cache
 def _pulsed_layers() -> weakref.WeakSet[Synapses]:
@@ -168,11 +182,30 @@ def _pulsed_layers() -> weakref.WeakSet[Synapses]:
 
 
 class SynapseLinear(Synapses, SpikeLinear):
-    """`nn.Linear` on pairs of the cells that `profile` describes.
+    """A linear layer whose weights are held in pairs of memristive cells, with those cells' defects.
 
-    With update="program", `weight` is the target: training sees the defects with new programming errors
-    each time, and eval mode sees one programmed chip. With "pulses", the cells hold the weights, and each
-    optimiser step becomes pulses. `w_max` is the weight of a full cell; `seed` draws the chip.
+    It maps `[..., in_features]` to `[..., out_features]`. Each weight is W = w_max (G⁺ − G⁻) / (G_max − G_min).
+    Gradients pass straight through the cells to `weight`, and the bias is digital. With no defects it equals
+    `torch.nn.Linear`. Wire resistance and sneak paths are not modelled.
+
+    Args:
+        in_features: The number of inputs.
+        out_features: The number of outputs.
+        profile: The cell: a `Profile`, a built-in name, a path or a mapping.
+        bias: Whether to add a trainable offset to each output.
+        update: With `"program"`, `weight` is the target of programming: training sees the defects, with new
+            programming errors at each step, and eval mode sees one programmed chip. With `"pulses"`, the cells hold
+            the weights: each step of a torch optimiser becomes whole pulses, and the remainder adds up digitally.
+            In cells with `levels` it becomes whole levels, and pulses go on until the cell is there.
+        w_max: The weight that a cell's whole range stands for. By default it follows from the weights, and clips
+            the rare large ones, the more so the fewer levels there are. With `"pulses"` it is up to three times
+            that, so that the weights can grow.
+        seed: The seed of the chip's spread and defects. By default it follows `torch.manual_seed`.
+
+    Attributes:
+        cells (torch.nn.Module): Each cell's history: `cells.writes` (pulses), `cells.write_energy` (joules),
+            `cells.failed()`, and `cells.state_NAME` for a further state of the model. All are
+            `[2, *weight.shape]`, the positive cells first, and are restored with the state dict.
     """
 
     def __init__(
@@ -193,7 +226,20 @@ class SynapseLinear(Synapses, SpikeLinear):
 
 
 class SynapseConv2d(Synapses, SpikeConv2d):
-    """`nn.Conv2d`, whose `options` it takes, on cells as in `SynapseLinear`. One kernel serves all positions."""
+    """A convolution whose weights are held in pairs of memristive cells, as in `SynapseLinear`.
+
+    One set of cells serves all positions in the image. It takes `[B, C, H, W]`, so put it inside `PerStep`.
+
+    Args:
+        in_channels: The number of input channels.
+        out_channels: The number of output channels.
+        kernel_size: The kernel's side, or its height and width.
+        profile: The cell, as for `SynapseLinear`.
+        update: `"program"` or `"pulses"`, as for `SynapseLinear`.
+        w_max: The weight that a cell's whole range stands for, as for `SynapseLinear`.
+        seed: The seed of the chip's spread and defects. By default it follows `torch.manual_seed`.
+        **options: Further arguments of `torch.nn.Conv2d`, such as `stride` and `padding`.
+    """
 
     def __init__(
         self,

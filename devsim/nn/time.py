@@ -55,7 +55,14 @@ class TimeSource(TimeLayer):
 
 
 class Repeat(TimeSource):
-    """[B, ...] to [T, B, ...] without a copy: the same input at every step."""
+    """Holds a static input for T steps: `[B, ...]` becomes `[T, B, ...]`, without a copy.
+
+    Neurons straight after it send their gradient to its input, already summed over time. To see the gradient at
+    each step, call `retain_grad()` on its output before the neurons run.
+
+    Args:
+        steps: T, the number of time steps.
+    """
 
     def __init__(self, steps: int) -> None:
         super().__init__()
@@ -69,9 +76,10 @@ class Repeat(TimeSource):
 
 
 class TimeFirst(TimeLayer):
-    """A batch of sequences [B, T, ...], as data sets hold them, to [T, B, ...].
+    """Turns a batch of sequences `[B, T, ...]`, as data sets hold them, into `[T, B, ...]`, as layers take them.
 
-    Under `carry` each pass is the next piece [B, t, ...], and a single step [B, ...] goes through as it is.
+    Make it the network's first layer. Under `carry`, each call gets the next piece `[B, t, ...]`, and a single
+    step `[B, ...]` passes unchanged.
     """
 
     def forward(self, x: Tensor) -> Tensor:
@@ -99,7 +107,7 @@ def steps_of(net: nn.Module, x: Tensor) -> int | None:
 
 
 class Rate(TimeLayer):
-    """[T, B, ...] to [B, ...]: the mean over this call's steps."""
+    """Takes the mean over this call's time steps: `[T, B, ...]` becomes `[B, ...]`, in spikes per step."""
 
     def forward(self, x: Tensor) -> Tensor:
         if self.single_step():
@@ -111,9 +119,12 @@ class Rate(TimeLayer):
 
 
 class PerStep(TimeLayer, nn.Sequential):
-    """Runs ordinary modules on [T, B, ...] by folding time into the batch.
+    """Applies ordinary modules, such as convolutions and pooling, to every step of `[T, B, ...]`.
 
-    In training mode BatchNorm therefore averages over time and batch together.
+    Pass the modules in order, as to `nn.Sequential`. None may be a devsim layer that needs the time axis.
+
+    Time is merged with the batch, so in training mode a BatchNorm averages over time, batch and space. Run one
+    step at a time, it averages over batch and space alone. In eval mode the two agree to rounding.
     """
 
     def forward(self, x: Tensor) -> Any:

@@ -11,10 +11,19 @@ from devsim.nn.synapses import Synapses
 
 
 def writes(net: nn.Module) -> dict[str, Any]:
-    """Sum up the pulses that the layers with update="pulses" have had since they were first programmed.
+    """Return what learning has cost the cells of the layers that have `update="pulses"`.
 
-    Returns `cells`, `writes`, `most_writes` (to one cell), `write_energy` (in joules; None without such layers, or
-    if a model lacks the roles `write_voltage` and `write_time`) and `failed_cells` (at their endurance).
+    A write is one pulse to one cell, whether or not it moves the cell. The first programming is not counted.
+
+    | Key | Meaning |
+    | --- | --- |
+    | `cells` | The number of cells, two for each weight |
+    | `writes`, `most_writes` | The pulses to all of them, and to the most used one |
+    | `write_energy` | In joules. None without such layers, or without the roles `write_voltage` and `write_time` |
+    | `failed_cells` | The cells that have reached their endurance |
+
+    Args:
+        net: The network, or one layer.
     """
     if not isinstance(net, nn.Module):
         raise DevsimError(f"writes: got {quote(net)}. Pass the torch module that contains the synapses.")
