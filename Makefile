@@ -4,7 +4,7 @@ FLOORS := $(VENV)-floors
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: setup peers demo test test-long test-floors lint bench gpu-check
+.PHONY: setup peers demo test test-long test-floors lint pictures bench gpu-check
 
 setup: $(VENV)/.installed
 
@@ -64,6 +64,10 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+# PAGES names some of the modules in manual/drawings.
+pictures: setup
+	$(BIN)/python -m manual.pictures $(PAGES)
 
 bench: $(VENV)/.peers $(VENV)/brian2/.installed $(VENV)/diffrax/.installed
 	$(BIN)/python -m experiments.benchmarks $(PARTS)
