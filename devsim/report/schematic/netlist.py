@@ -27,7 +27,8 @@ class Netlist:
 
 def typeset(value: float, unit: str) -> str:
     """Return text such as "4.7 kΩ" or "20 µW/K"."""
-    return EngFormatter(raised(unit.replace("ohm", "Ω"))).format_data(float(f"{value:.4g}"))
+    rounded = float(f"{value:.4g}")
+    return EngFormatter(raised(unit.replace("ohm", "Ω"))).format_data(rounded).replace("-", "−", value < 0)
 
 
 def raised(text: str) -> str:
