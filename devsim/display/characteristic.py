@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import warnings
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -38,11 +40,25 @@ def characteristic(profile: ProfileLike) -> pd.DataFrame | Simulation:
     `conductance`: the first cycle up and down, and a late one if the cell has an endurance.
     """
     profile = load_profile(profile)
-    with warnings.catch_warnings(
-        action="ignore", category=DevsimWarning
-    ):  # their advice is for the user's own runs
+    with _choosing(profile):
+        if is_synapse(profile.model):
+            return pulse_response(profile)
+        chosen = _conditions(profile)
+        return simulate(profile, **chosen) if "duration" in chosen else iv(profile, **chosen)
+
+
+def conditions(profile: Profile) -> dict[str, Any]:
+    """Return the arguments that give that curve: of `simulate` if "duration" is among them, else of `iv`."""
+    with _choosing(profile):
+        return _conditions(profile)
+
+
+@contextmanager
+def _choosing(profile: Profile) -> Iterator[None]:
+    # The warnings' advice is for the user's own runs.
+    with warnings.catch_warnings(action="ignore", category=DevsimWarning):
         try:
-            return _curve(profile)
+            yield
         except DevsimError as error:
             raise DevsimError(
                 f"profile {profile.name!r}: no curve could be chosen for it ({str(error).rstrip('.')}). "
@@ -50,21 +66,19 @@ def characteristic(profile: ProfileLike) -> pd.DataFrame | Simulation:
             ) from None
 
 
-def _curve(profile: Profile) -> pd.DataFrame | Simulation:
+def _conditions(profile: Profile) -> dict[str, Any]:
     model = profile.model
-    if is_synapse(model):
-        return _pulse_response(profile)
     if not model.needs_drive:
-        return simulate(profile, 0, few_periods(profile, 0.0))
+        return {"drive": 0, "duration": few_periods(profile, 0.0)}
     if not is_bare(profile) and not _is_conductor(model):
         for once in (False, True) if SPIKE in model.events and not model.device else (False,):
             if (drive := firing_drive(profile, once)) is not None:
-                return simulate(profile, _written(drive, model), few_periods(profile, drive))
+                return {"drive": _written(drive, model), "duration": few_periods(profile, drive)}
     if model.device or _is_conductor(model):
-        return iv(profile, **telling_sweep(profile))
+        return telling_sweep(profile)
     width = float(f"{5 * time_scale(profile):.2g}")
     height = _written(_large_drive(profile, width), model)
-    return simulate(profile, f"step:{height}:0:{width}", 2 * width)
+    return {"drive": f"step:{height}:0:{width}", "duration": 2 * width}
 
 
 def _written(drive: float, model: Model) -> str:
@@ -98,7 +112,7 @@ def _large_drive(profile: Profile, duration: float) -> float:
     raise DevsimError("it never fires, and nothing tells how large a drive is. Set 'input_scale'")
 
 
-def _pulse_response(profile: Profile) -> pd.DataFrame:
+def pulse_response(profile: Profile) -> pd.DataFrame:
     """A cycle goes up and down, each way for the stated count of pulses, or else until the end is near."""
     import pandas as pd
 
