@@ -3,6 +3,7 @@
 A page's blocks run in order in one empty folder, as a reader would follow them. A block whose first line is a
 comment such as `# my_device.yaml` is saved under that name. A block below `<!-- not run: REASON -->` needs
 what a test lacks, and is only checked: its commands are parsed, and the files that they name are loaded.
+A block below `<!-- printed -->` is part of what the last command printed.
 """
 
 import re
@@ -29,14 +30,18 @@ from devsim.fitting.result import Fit
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 NOT_FOLLOWED = ("docs/tutorial.md", "docs/gallery", "docs/api")  # one has its own test; two are generated
-BLOCK = re.compile(r"^(<!-- not run: .+? -->\n+)?```(\w*)\n((?s:.*?))^```", re.M)
+BLOCK = re.compile(r"^(?:<!-- (not run: .+?|printed) -->\n+)?```(\w*)\n((?s:.*?))^```", re.M)
 
 
 @dataclass(frozen=True)
 class Block:
     language: str
     code: str
-    runs: bool
+    mark: str
+
+    @property
+    def runs(self):
+        return not self.mark
 
     @property
     def file(self):
@@ -55,7 +60,7 @@ class Block:
 
 
 def blocks_of(text):
-    blocks = [Block(language, code, not marked) for marked, language, code in BLOCK.findall(text)]
+    blocks = [Block(language, code, mark) for mark, language, code in BLOCK.findall(text)]
     assert 2 * len(blocks) == text.count("```"), "an indented or unusual block would go untested"
     return blocks
 
@@ -71,10 +76,12 @@ def followed_pages():
 @pytest.fixture
 def follow(cli, python, capsys):
     """Carry out the blocks of a page."""
+    printed = []
 
     def run_command(program, *arguments):
         if program == "devsim":
-            code, _, err = cli(*arguments)
+            code, out, err = cli(*arguments)
+            printed.append(out)
             assert code == 0, (arguments, err)
         elif program == "python":
             python(*arguments)
@@ -88,7 +95,9 @@ def follow(cli, python, capsys):
             assert block.language in ("sh", "python", "yaml", "spice", "text"), block.code
             if block.file:
                 Path(block.file).write_text(block.code, "utf-8")
-            if block.language == "yaml":
+            if block.mark == "printed":
+                check_printed(block.code, printed[-1])
+            elif block.language == "yaml":
                 check_yaml(block)
             elif block.language == "sh":
                 for words in block.commands:
@@ -104,6 +113,18 @@ def follow(cli, python, capsys):
             pytest.skip(f"{peer} is not installed, so its examples were left out; `make peers` installs it")
 
     return run
+
+
+def check_printed(shown, out):
+    """Each line was printed, word for word. Numbers may differ by 1 %, as they can between machines."""
+
+    def words(line):
+        return [float(word) if re.fullmatch(r"\d+\.?\d*", word) else word for word in line.split()]
+
+    lines = [words(line) for line in out.splitlines()]
+    for line in shown.splitlines():
+        near = [pytest.approx(word, rel=0.01) if isinstance(word, float) else word for word in words(line)]
+        assert near in lines, f"{line} is not in\n{out}"
 
 
 def check_results(names):
@@ -145,7 +166,7 @@ def check_experiment(document):
 def in_si(written):
     """Such as "5 kohm", "13.5k" or "1 %", read without devsim."""
     text = written["value"] if isinstance(written, dict) else written
-    number, prefix = re.fullmatch(r"([-+.\de]+) ?([pnumkM%]?)\w*", text).groups()
+    number, prefix = re.fullmatch(r"([-+.\de]+) ?([pnumkM%]?)[\w/]*", text).groups()
     return (
         float(number)
         * {"p": 1e-12, "n": 1e-9, "u": 1e-6, "m": 1e-3, "%": 1e-2, "": 1, "k": 1e3, "M": 1e6}[prefix]
@@ -179,6 +200,7 @@ def test_the_examples_of_a_page_run_in_order(text, follow):
     ("example", "message"),
     [
         ("```sh\ndevsim read absent.csv\n```", "absent.csv"),
+        ("```sh\ndevsim new loop\n```\n<!-- printed -->\n```text\nWrote hoop.csv\n```", "hoop.csv is not"),
         ("```sh\npip install .\n```", "mark the block"),
         ("<!-- not run: slow -->\n```sh\ndevsim simulate vo2_switch --driv 5V\n```", "--driv"),
         ("<!-- not run: slow -->\n```sh\ndevsim run --set training.epoch=2\n```", "epoch"),
