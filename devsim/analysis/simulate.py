@@ -13,17 +13,19 @@ from devsim.analysis.regime import DOUBTS, FIGURES, REGIMES, judge
 from devsim.analysis.source import drive_of, on_source
 from devsim.config.field import Field
 from devsim.config.options import with_defaults
+from devsim.config.units import format_quantity
 from devsim.errors import warn_once
 from devsim.physics.expression import evaluate
 from devsim.physics.profile import Profile
+from devsim.showable import Showable
 from devsim.solver.solve import Outcome, solver_of
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-@dataclass(frozen=True, eq=False)
-class Simulation:
+@dataclass(frozen=True, eq=False, repr=False)
+class Simulation(Showable):
     """All in SI. The frequency and the peak-to-peak amplitude of the voltage are 0 unless it oscillates."""
 
     profile: Profile
@@ -33,14 +35,14 @@ class Simulation:
     amplitude: float
     energy_per_spike: float | None
     warnings: tuple[str, ...]
-    spike_times: np.ndarray = field(repr=False)
-    traces: dict[str, np.ndarray] = field(repr=False)
+    spike_times: np.ndarray
+    traces: dict[str, np.ndarray]
     period: float | None = None  # after which the spikes repeat: of a whole burst, say
     spikes_per_period: int | None = None
     interval_scatter: float | None = None  # where there is no period: standard deviation over mean
     # Of a circuit, for each device that can spike: its regime, frequency, spike_count and phase; and its spike times.
-    devices: dict[str, dict[str, Any]] = field(default_factory=dict, repr=False)
-    device_spike_times: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
+    devices: dict[str, dict[str, Any]] = field(default_factory=dict)
+    device_spike_times: dict[str, np.ndarray] = field(default_factory=dict)
 
     def to_frame(self) -> pd.DataFrame:
         """Return time, the input, the states and the outputs. An event's time stands twice: before it and after."""
@@ -52,6 +54,15 @@ class Simulation:
         figures = {name: getattr(self, name) for name in ("regime", *FIGURES)}
         figures |= {"devices": self.devices} if self.profile.model.circuit else {}
         return figures | {"spike_count": len(self.spike_times), "warnings": list(self.warnings)}
+
+    def __repr__(self) -> str:
+        figures = [self.regime, f"{len(self.spike_times):,} spikes in {format_quantity(self.duration, 's')}"]
+        if self.frequency:
+            figures[0] += f" at {format_quantity(self.frequency, 'Hz')}"
+            figures.append(
+                f"{format_quantity(self.amplitude, self.profile.model.amplitude_unit)} peak to peak"
+            )
+        return f"Simulation({self.profile.name}: {', '.join(figures)})"
 
 
 def simulate_from(profile: Profile, settings: Field) -> Simulation:

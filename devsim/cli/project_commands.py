@@ -72,15 +72,30 @@ def report(
         Path | None, typer.Option(help="A new folder for the report. By default DIR itself.")
     ] = None,
     json: Json = False,
+    figures: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FORMAT", help="Also write figures for print: pdf, png or svg, or such as pdf,png."
+        ),
+    ] = None,
+    width: Annotated[
+        str | None,
+        typer.Option(metavar="LENGTH", help="Their width, such as 183mm or 3.5in. By default 89mm."),
+    ] = None,
 ) -> None:
-    """Draw a run's figures and report.html again, from its tables."""
+    """Draw a run's report.html again from its tables, and figures for print with their numbers as CSV."""
     from devsim.report.page import write_report
+    from devsim.report.printing import COLUMN, read_formats, read_width, write_figures
     from devsim.runs.folder import RunFolder
 
-    run_folder = RunFolder(folder)
+    formats = [] if figures is None and width is None else read_formats("pdf" if figures is None else figures)
+    inches, run_folder = read_width("--width", COLUMN if width is None else width), RunFolder(folder)
     run_folder.read_record()
     path = write_report(run_folder, out and RunFolder.create(out, "report").path)
-    return print_json({"report": str(path)}) if json else print(f"Report: {path}")
+    printed = write_figures(run_folder, path.parent, formats, inches) if formats else []
+    if json:
+        return print_json({"report": str(path)} | ({"figures": list(map(str, printed))} if formats else {}))
+    return print("\n".join([f"Report: {path}", *(f"Figure: {each}" for each in printed)]))
 
 
 def profiles(

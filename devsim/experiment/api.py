@@ -14,6 +14,7 @@ from devsim.experiment.document import Document, document_of, load_document
 from devsim.experiment.kinds import carry_out
 from devsim.experiment.progress import Progress
 from devsim.physics.profile import Profile
+from devsim.showable import Showable
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -21,12 +22,18 @@ if TYPE_CHECKING:
     from devsim.learn.trainer import Hook
 
 
-class Run(dict[str, Any]):
+class Run(dict[str, Any], Showable):
     """What `devsim run --json` prints. `folder` holds the tables, the checkpoints and the report."""
 
     @property
     def folder(self) -> Path:
         return Path(self["folder"])
+
+    def __repr__(self) -> str:
+        """`dict(run)` shows everything."""
+        accuracies = {name: each["final_accuracy"] for name, each in self.get("methods", {}).items()}
+        figures = [f"{name} {100 * accuracy:.1f} %" for name, accuracy in accuracies.items()]
+        return f"Run({'; '.join([self.get('folder', ''), *figures])}; keys: {', '.join(self)})"
 
 
 def run(

@@ -9,14 +9,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from devsim.config.units import format_quantity
 from devsim.errors import check_choice
 from devsim.fitting.uncertainty import Estimate
 from devsim.fitting.verdict import Verdict
 from devsim.physics.profile import Profile
+from devsim.showable import Showable
 
 
-@dataclass(frozen=True, eq=False)
-class Fit:
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(Showable):
     """All in SI. `fit[name]` is a free parameter's `.value`, with its 95 % interval from `.low` to `.high`."""
 
     verdict: str  # "good" or "poor"
@@ -26,19 +28,27 @@ class Fit:
     on_bound: list[str]
     warnings: list[str]
     profile: Profile
-    correlations: dict[str, dict[str, float]] = field(repr=False)
-    spread: dict[str, float] = field(repr=False)  # from cycle to cycle, as a share of the value
-    proposal: dict[str, float] | None = field(repr=False)  # a load and a drive at which it would oscillate
-    files: list[dict[str, Any]] = field(repr=False)  # how each was read, and how well it is matched
-    _verdicts: list[Verdict] = field(repr=False)
-    ranking: list[dict[str, Any]] = field(repr=False, default_factory=list)  # of the models tried, best first
-    unsuited: dict[str, str] = field(repr=False, default_factory=dict)  # why others could not be tried
-    _start: Profile | None = field(repr=False, default=None)
-    _rivals: dict[str, list[Verdict]] = field(repr=False, default_factory=dict)
+    correlations: dict[str, dict[str, float]]
+    spread: dict[str, float]  # from cycle to cycle, as a share of the value
+    proposal: dict[str, float] | None  # a load and a drive at which it would oscillate
+    files: list[dict[str, Any]]  # how each was read, and how well it is matched
+    _verdicts: list[Verdict]
+    ranking: list[dict[str, Any]] = field(default_factory=list)  # of the models tried, best first
+    unsuited: dict[str, str] = field(default_factory=dict)  # why others could not be tried
+    _start: Profile | None = None
+    _rivals: dict[str, list[Verdict]] = field(default_factory=dict)
 
     def __getitem__(self, name: str) -> Estimate:
         check_choice("fit[...]", name, self.parameters)
         return self.parameters[name]
+
+    def __repr__(self) -> str:
+        values = [
+            f"{name}={format_quantity(each.value, each.unit)}" for name, each in self.parameters.items()
+        ]
+        return (
+            f"Fit({self.profile.name}: {self.verdict}, error {100 * self.error:.3g} %; {', '.join(values)})"
+        )
 
     @property
     def error(self) -> float:

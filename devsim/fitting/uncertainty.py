@@ -34,6 +34,9 @@ class Estimate:
         value, low, high = (format_quantity(x, self.unit) for x in (self.value, self.low, self.high))
         return f"{value} ({low} to {high})"
 
+    def __repr__(self) -> str:
+        return f"Estimate({self})"
+
 
 @dataclass(frozen=True)
 class Uncertainty:

@@ -21,11 +21,13 @@ from devsim.physics.covariance import Covariance, read_covariance
 from devsim.physics.model import Model, Parameter
 from devsim.physics.model_file import SETTINGS, read_model
 from devsim.physics.spread import Correlations, read_correlations, read_share
+from devsim.showable import Showable
 
 FORMAT = 1
 PROFILES = "device_profiles"
 INTEGRATORS = ("exponential", "euler")
 MAX_SUBSTEPS = 10_000
+_MAX_IN_REPR = 16  # parameters
 _IN_INPUT_UNIT = ("input_scale", "input_offset", "drive_range")
 _KEYS = (
     *("format", "name", "model", "circuit", "parameters", "driven_by"),
@@ -34,7 +36,7 @@ _KEYS = (
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Profile:
+class Profile(Showable):
     """Immutable; all values are SI. Get one from `devsim.load_profile`."""
 
     name: str
@@ -195,6 +197,7 @@ class Profile:
         values = [
             f"{name}={format_quantity(value, specs[name].unit)}" for name, value in self.parameters.items()
         ]
+        values[_MAX_IN_REPR:] = [f"and {len(values) - _MAX_IN_REPR:,} more"] * (len(values) > _MAX_IN_REPR)
         step = [f"dt={format_quantity(self.dt, 's')}"] if self.dt else []
         step += [f"drive_range={self.range_text()}"] if self.drive_range else []
         return f"Profile({', '.join([self.name, *values, *step])})"

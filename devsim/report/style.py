@@ -1,50 +1,65 @@
-"""What all figures share."""
+"""The colours, lines and letters that all figures share."""
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
-from matplotlib.axis import Axis
-from matplotlib.figure import Figure
+from matplotlib import colormaps
 from matplotlib.rcsetup import cycler
-from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 
-# Okabe and Ito's palette, which colour-blind readers can tell apart.
+from devsim.config.units import format_quantity
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart. In grey, dashes and markers do that.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2)), (0, (2, 3)))
+MARKERS = "os^vDPX"
 GREY = "#6b7280"
-WIDTH = 9  # inches
-SETTINGS: dict[Any, Any] = {
-    "axes.prop_cycle": cycler(color=COLOURS),
-    "axes.spines.right": False,
-    "axes.spines.top": False,
-    "axes.titlesize": 10,
-    "axes.titleweight": "bold",
-    "font.size": 9,
-    "legend.frameon": False,
-    "svg.hashsalt": "devsim",
-    "text.parse_math": False,  # a user's "$" stays a "$"
-}
 
 
-def panels(columns: int, rows: int = 1, height: float = 3.0, **options: Any) -> tuple[Figure, Any]:
-    """Return a page-wide figure and its axes, as a flat array."""
-    figure = Figure(figsize=(WIDTH, height), layout="constrained")
-    return figure, figure.subplots(rows, columns, squeeze=False, **options).ravel()
+def settings(smallest: float) -> dict[Any, Any]:
+    """Return Matplotlib's settings for ticks and legends of `smallest` points; titles are a point larger."""
+    return {
+        "axes.labelsize": smallest + 1,
+        "axes.linewidth": 0.6,
+        "axes.prop_cycle": cycler(color=COLOURS),
+        "axes.spines.right": False,
+        "axes.spines.top": False,
+        "axes.titlepad": 4,
+        "axes.titlesize": smallest + 1,
+        "axes.titleweight": "normal",
+        "figure.facecolor": "white",
+        "font.size": smallest,
+        "legend.columnspacing": 1.2,
+        "legend.fontsize": smallest,
+        "legend.frameon": False,
+        "legend.handletextpad": 0.5,
+        "lines.linewidth": 1.1,
+        "lines.markersize": 3.5,
+        **{f"{axis}tick.labelsize": smallest for axis in "xy"},
+        **{f"{axis}tick.major.{key}": size for axis in "xy" for key, size in (("width", 0.6), ("size", 2.5))},
+    }
 
 
-def logarithmic(ax: Any, side: str, ratio: float) -> None:
-    """Make the "x" or "y" axis logarithmic, with ticks that suit the ratio of its ends."""
-    ax.set(**{f"{side}scale": "log"})
-    axis = getattr(ax, f"{side}axis")
-    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if ratio < 50 else (1,), numticks=7))
-    axis.set_major_formatter("{x:g}")
-    axis.set_minor_formatter(NullFormatter())
+def line_look(index: int, count: int = 1, ordered: bool = False) -> dict[str, Any]:
+    """Return the colour and dashes of one line among `count`. Lines of a rising value go from dark to light."""
+    shaded = (ordered and count > 2) or count > len(COLOURS)
+    colour = colormaps["viridis"](0.85 * index / (count - 1)) if shaded else COLOURS[index % len(COLOURS)]
+    return {"color": colour, "linestyle": DASHES[index % len(DASHES)]}
 
 
-def label_axis(axis: Axis, name: str, unit: str) -> None:
-    """Name an axis, and give its ticks engineering prefixes where the unit takes them."""
-    if unit.isalpha() and unit != "K":
-        axis.set_major_formatter(EngFormatter(unit.replace("ohm", "Ω")))
-    elif unit not in ("", "1"):
-        name = f"{name} ({unit.removeprefix('delta_')})"
-    axis.set_label_text(name)
+def marker(index: int) -> str:
+    return MARKERS[index % len(MARKERS)]
+
+
+def quantity(value: float, unit: str, digits: int = 4) -> str:
+    """Return a value as print has it: "4.7 kΩ", "−2 µA"."""
+    text = re.sub(r" u(?=[A-Zs]|ohm|m$)", " µ", format_quantity(value, unit, digits))
+    return re.sub("^-", "−", text.replace("ohm", "Ω"))
+
+
+def short(text: object, most: int = 32) -> str:
+    """Return a user's text as a label. A legend would hide one that starts with "_", so a space goes in front."""
+    text = "".join(letter if letter.isprintable() else " " for letter in str(text))
+    text = text if len(text) <= most else f"{text[: most // 2]}…{text[len(text) - (most - 1) // 2 :]}"
+    return " " * text.startswith("_") + text

@@ -10,16 +10,19 @@ import typer.main
 import devsim
 from devsim.analysis.simulate import Simulation
 from devsim.cli.app import app
+from devsim.experiment.api import Run
 from devsim.experiment.document import EXPERIMENTS, KEYS
 from devsim.experiment.training import settings
 from devsim.files import shipped
 from devsim.fitting.result import Fit
+from devsim.fitting.wafer.result import WaferFit
 from devsim.physics.model_file import MODELS, SETTINGS
 from devsim.physics.profile import PROFILES
 
 PINNED = Path(__file__).with_name("interface.json")
 MEMBERS = {
-    "Profile": "replace save to_dict name parameters spread dt integrator substeps input_scale input_offset source",
+    "Profile": "plot replace save to_dict name parameters spread dt integrator substeps input_scale input_offset "
+    "source",
     "Neurons": "forward run step describe physical_values profile",
     "MultiHead": "forward",
     "Trainer": "fit evaluate predict",
@@ -30,10 +33,14 @@ MEMBERS = {
     "SynapseLinear": "conductances effective_weight write profile",
     "SynapseConv2d": "conductances effective_weight write profile",
     "data.Samples": "batches take",
-    "Simulation": "to_frame spike_times frequency regime amplitude energy_per_spike warnings",
-    "Fit": "to_frame error ranking values intervals verdict undetermined warnings profile",
+    "Simulation": "plot to_frame spike_times frequency regime amplitude energy_per_spike warnings",
+    "Fit": "plot to_frame error ranking values intervals verdict undetermined warnings profile",
+    "WaferFit": "plot to_frame curves error verdict spread undetermined warnings profile",
+    "Run": "plot folder",
 }
-RESULTS = {"Simulation": Simulation, "Fit": Fit}  # returned, and never built by users
+RESULTS = {
+    each.__name__: each for each in (Simulation, Fit, WaferFit, Run)
+}  # returned, and never built by users
 
 
 def arguments(function):

@@ -10,12 +10,13 @@ from typer.testing import CliRunner
 from devsim import DevsimError
 from devsim.cli.app import app
 from devsim.instruments.reader import table_of
-from devsim.report.column_figures import column_figures
+from devsim.report.column_figures import column_views
+from devsim.report.layout import draw
 
 
 def drawn(**columns):
-    figures, _ = column_figures(table_of(pd.DataFrame(columns), "synthetic"))
-    return figures
+    views, _ = column_views(table_of(pd.DataFrame(columns), "synthetic"))
+    return {name: draw(view) for name, view in views.items()}
 
 
 def read(*arguments):

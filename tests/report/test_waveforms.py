@@ -1,12 +1,20 @@
-import matplotlib
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import devsim
-from devsim.report.style import SETTINGS
-from devsim.report.waveforms import drawn_columns, outline, waveforms
+from devsim.report.layout import draw
+from devsim.report.simulation_figures import drawn_columns, simulation_views
+from devsim.report.thinning import outline
+from tests.report.legibility import faults
+
+
+def waveforms(model, values, **layout):
+    trace = dict.fromkeys(drawn_columns(model), np.array(values)) | {
+        "time": np.arange(len(values), dtype=float)
+    }
+    return draw(simulation_views(trace, model, {"frequency": 0}, {})["waveforms"], **layout)
 
 
 def decaying(units):
@@ -38,18 +46,15 @@ def test_an_outline_keeps_the_ends_and_every_peak(seed):
 )
 def test_many_states_share_a_panel_for_each_unit(count, labels):
     model = decaying({f"x{i}": "VA"[i >= 100] for i in range(count)})
-    axes = waveforms(dict.fromkeys(drawn_columns(model), np.arange(5.0)), model, None).axes
-    assert [ax.get_ylabel() for ax in axes] == labels
-    assert sum(len(ax.lines) + sum(len(c.get_segments()) for c in ax.collections) for ax in axes) == count + 1
+    axes = waveforms(model, np.arange(5.0)).axes
+    assert [ax.get_ylabel().partition(" (")[0] for ax in axes] == labels
+    lines = [line.get_xydata() for ax in axes for line in ax.lines]
+    lines += [line for ax in axes for each in ax.collections for line in each.get_segments()]
+    assert sum(len(line) > 0 for line in lines) == count + 1
 
 
 @pytest.mark.parametrize("values", [[0.0, 1.0], [-0.06500012, -0.06500019], [-1e-11, 3e-11]])
 def test_long_ticks_and_names_stay_on_the_page(values):
     names = [f"membrane_voltage_of_cell_{i}" for i in range(20)]
-    with matplotlib.rc_context(SETTINGS):
-        model = decaying(dict.fromkeys(names, "V"))
-        figure = waveforms(
-            dict.fromkeys(drawn_columns(model), np.array(values)) | {"time": np.arange(2.0)}, model, None
-        )
-        drawn = figure.get_tightbbox()
-    assert (drawn.min >= 0).all() and (drawn.max <= figure.get_size_inches()).all()
+    model = decaying(dict.fromkeys(names, "V"))
+    assert not faults(waveforms(model, values, width=3.5, for_print=True))

@@ -8,7 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from devsim.report.sweep_figures import sweep_figures, thinned
+from devsim.report.layout import draw
+from devsim.report.sweep_figures import sweep_views
+from devsim.report.thinning import thinned
 from devsim.runs.folder import RunFolder
 from tests.support import switch_frequency
 
@@ -97,7 +99,6 @@ def test_the_figure_of_very_many_noisy_values_is_small(tmp_path, samples):
     table = pd.DataFrame(
         {"drive": drive, "regime": regime} | figures | ({"sample": 0} if samples > 1 else {})
     )
-    sweep_figures(table, {"axes": ["drive"], "units": {"drive": "V"}})[0]["curves"].savefig(
-        tmp_path / "a.svg"
-    )
+    units = {"drive": "V", "frequency": "Hz", "amplitude": "V", "energy_per_spike": "J"}
+    draw(sweep_views(table, {"axes": ["drive"], "units": units})[0]["curves"]).savefig(tmp_path / "a.svg")
     assert (tmp_path / "a.svg").stat().st_size < 1e6

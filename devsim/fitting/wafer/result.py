@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,12 +17,13 @@ from devsim.fitting.wafer.profile import wafer_profile
 from devsim.fitting.wafer.table import STATUSES, UNMATCHED, WORKING, column_of, fits_table
 from devsim.fitting.wafer.variance import Spread, components, correlations_of
 from devsim.physics.profile import Profile, load_profile
+from devsim.showable import Showable
 
 _Z = 1.959964
 
 
-@dataclass(frozen=True, eq=False)
-class WaferFit:
+@dataclass(frozen=True, eq=False, repr=False)
+class WaferFit(Showable):
     """All in SI. `spread` is by column of `to_frame()`: the determined parameters, the threshold and the like."""
 
     verdict: str  # "good" if every working file's is
@@ -31,11 +32,15 @@ class WaferFit:
     undetermined: list[str]  # in most files
     warnings: list[str]
     profile: Profile
-    correlations: dict[str, dict[str, float]] = field(repr=False)  # between devices
-    ranking: list[dict[str, Any]] = field(repr=False)  # on a few files
-    _table: pd.DataFrame = field(repr=False)
-    _units: dict[str, str] = field(repr=False)
-    _outcomes: list[Outcome] = field(repr=False)
+    correlations: dict[str, dict[str, float]]  # between devices
+    ranking: list[dict[str, Any]]  # on a few files
+    _table: pd.DataFrame
+    _units: dict[str, str]
+    _outcomes: list[Outcome]
+
+    def __repr__(self) -> str:
+        files = f"{(self._table.status == WORKING).sum():,} of {len(self._table):,} files work"
+        return f"WaferFit({self.profile.name}: {files}, {self.verdict}, error {100 * self.error:.3g} %)"
 
     def to_frame(self) -> pd.DataFrame:
         """Return a row for each file, as in fits.csv."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from devsim.config.units import format_quantity
 from devsim.fitting.objectives.objective import widening
 
 
@@ -21,6 +22,11 @@ class Spread:
     mean_error: float
     files: int
     unit: str
+
+    def __repr__(self) -> str:
+        known = {"between devices": self.devices, "between cycles": self.cycles}
+        parts = [f"{format_quantity(s, self.unit, 3)} {name}" for name, s in known.items() if s is not None]
+        return f"Spread({', '.join([f'mean {format_quantity(self.mean, self.unit)}', *parts])})"
 
 
 def components(values: pd.Series, devices: pd.Series, errors: pd.Series, unit: str) -> Spread:
