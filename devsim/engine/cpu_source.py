@@ -2,7 +2,7 @@
 
 Every thread runs the same kernel on one job (`JOB`) and claims runs of tiles until none is
 left. Within a tile, time is the outer loop, and the next tile is fetched during the work on this one.
- All offsets, strides and sizes are in bytes.
+All offsets, strides and sizes are in bytes.
 """
 
 from __future__ import annotations

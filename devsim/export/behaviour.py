@@ -52,7 +52,7 @@ _QUICK = 1e-12  # seconds, for a device with no time scale of its own
 
 
 @dataclass(frozen=True)
-class Inner:
+class InternalNode:
     """A node that obeys capacitance * dV/dt = inflow. An unknown's has no capacitance."""
 
     about: str
@@ -110,7 +110,7 @@ class Behaviour:
         self.latching = all(len(model.states[n].values) == 2 and new.is_constant for n, new in assigned)
         self.readings = {name: self._reading(name) for name in self.node_of}
         self.readings |= {model.terminals.heat: ZERO} if model.terminals and not heated else {}
-        self.nodes: dict[str, Inner] = {}
+        self.nodes: dict[str, InternalNode] = {}
         self._add_states()
         self._add_unknowns()
 
@@ -181,7 +181,7 @@ class Behaviour:
             inflow = self.read(model.derivatives.get(name, ZERO)) * (capacitance * (1 / self.sizes[name]))
             for busy, level in pulls.get(name, ()):
                 inflow = where(busy, _pull(node, level), inflow)
-            self.nodes[node] = Inner(about, capacitance, inflow, start)
+            self.nodes[node] = InternalNode(about, capacitance, inflow, start)
 
     def _turned(self, name: str, target: int) -> Node:
         """Return when a latch goes to `target`. It is tested as from the other value, so as not to stop halfway."""
@@ -193,7 +193,7 @@ class Behaviour:
 
     def _add_latch(self, node: str, about: str, close: Node, release: Node, start: Node = ZERO) -> None:
         target = where(_is_high(node), where(release, 0, 1), where(close, 1, 0))
-        self.nodes[node] = Inner(
+        self.nodes[node] = InternalNode(
             about, _LATCHING, (target - voltage_of(node)) * (_LATCHING / RESET_TIME), start
         )
 
@@ -210,14 +210,16 @@ class Behaviour:
                 FALSE  # or rounding would set it off again and again, on a state that rests at its bound
             )
             elapsing = (where(busy, 1, 0) - timer) * (_LATCHING / _TIMER / RESET_TIME)
-            self.nodes[f"t{index}"] = Inner(f"how far {name} has got", _LATCHING, elapsing)
+            self.nodes[f"t{index}"] = InternalNode(f"how far {name} has got", _LATCHING, elapsing)
             for state, new in self.changes[name].items():
                 level = self.as_voltage(state, self.read(new))
                 if not set(symbols_in(level)) <= set(self.values):
                     node = f"e{index}_{self.node_of[state]}"
                     first = self._at_rest(self.as_voltage(state, new))
                     inflow = where(busy, 0, _pull(node, level))
-                    self.nodes[node] = Inner(f"what {name} gives {state}", _JUMPING, inflow, number(first))
+                    self.nodes[node] = InternalNode(
+                        f"what {name} gives {state}", _JUMPING, inflow, number(first)
+                    )
                     level = voltage_of(node)
                 pulls.setdefault(state, []).append((busy, level))
                 matters |= apply("gt", apply("abs", level - voltage_of(self.node_of[state])), 1e-7)
@@ -237,6 +239,6 @@ class Behaviour:
             nudges = [{other: symbol(other) + 1e-3 * self.sizes[other]} for other in model.unknowns]
             slope = 1e3 * max(abs(self._at_rest(substitute(model.inline(residual), n))) for n in nudges)
             inflow = self.read(residual) * (1 / power_of_ten(slope))
-            self.nodes[self.node_of[name]] = Inner(
+            self.nodes[self.node_of[name]] = InternalNode(
                 self._about(name), ZERO, inflow, self.as_voltage(name, number(start))
             )

@@ -46,14 +46,14 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     return tensors, about
 
 
-def _reading(module: nn.Module) -> dict[str, str]:
+def _output_key(module: nn.Module) -> dict[str, str]:
     """It is stored among the profile's keys, where a devsim that would take the layer for a spiking one refuses it."""
     return {"output": module.output} if isinstance(module, Neurons) and module.output else {}
 
 
 def write_network(net: nn.Module, path: Path, **more: Any) -> None:
     profiles = {
-        name: found.to_dict() | _reading(module)
+        name: found.to_dict() | _output_key(module)
         for name, module in net.named_modules()
         if (found := profile_of(module))
     }
@@ -114,7 +114,7 @@ def _check_fits(
     """Refuse before anything in `net` is overwritten."""
     for name, module in net.named_modules():
         if (own := profile_of(module)) and name in profiles:
-            if _reading(module).get("output") != outputs[name]:
+            if _output_key(module).get("output") != outputs[name]:
                 raise DevsimError(
                     f"layer {name!r} was saved with output={outputs[name]!r}. Build it with that, or leave net= out."
                 )

@@ -156,7 +156,7 @@ def _stateless_nodes(nir: Any, layer: Any, shape: Shape, lost: Lost) -> tuple[li
     if not isinstance(layer, nn.Linear | nn.Conv2d | nn.AvgPool2d):
         raise DevsimError(f"to_nir: got a {type(layer).__name__}. {_LAYERS}")
     if len(shape) != (1 if isinstance(layer, nn.Linear) else 3):
-        raise _misfit(layer, shape)
+        raise _shape_error(layer, shape)
     try:
         if isinstance(layer, nn.AvgPool2d):
             return _pooling(nir, layer, shape)
@@ -165,13 +165,13 @@ def _stateless_nodes(nir: Any, layer: Any, shape: Shape, lost: Lost) -> tuple[li
         if isinstance(layer, nn.Conv2d):
             return _convolution(nir, layer, weight, bias, shape)
     except RuntimeError:
-        raise _misfit(layer, shape) from None
+        raise _shape_error(layer, shape) from None
     if shape != (layer.in_features,):
-        raise _misfit(layer, shape)
+        raise _shape_error(layer, shape)
     return [nir.Affine(weight, bias)], (len(weight),)
 
 
-def _misfit(layer: nn.Module, shape: Shape) -> DevsimError:
+def _shape_error(layer: nn.Module, shape: Shape) -> DevsimError:
     return DevsimError(
         f"to_nir: a {type(layer).__name__} gets samples of shape {list(shape)}. Check input_shape, and put a Flatten "
         "between images and a Linear."

@@ -33,7 +33,7 @@ def power_of_ten(size: float) -> float:
     return 1.0 if not 0 < size < math.inf or 0.02 < size < 1e3 else float(f"1e{round(math.log10(size))}")
 
 
-def _rivals(model: Model) -> Iterator[tuple[Node, Node]]:
+def _compared_terms(model: Model) -> Iterator[tuple[Node, Node]]:
     """Yield the pairs that are added, compared or assigned to each other. A function's argument stands against 1."""
     roots = [*model.derivatives.values(), *model.residuals, *map(symbol, model.quantities)]
     roots += [each for event in model.events.values() for each in (event.condition, event.gate)]
@@ -51,14 +51,14 @@ def _rivals(model: Model) -> Iterator[tuple[Node, Node]]:
 
 
 def sizes_of(model: Model, values: Mapping[str, float]) -> dict[str, float]:
-    """Return for each state and unknown the middle one of the sizes at which its terms equal their rivals."""
+    """Return for each state and unknown the middle one of the sizes at which two of its compared terms are equal."""
     variables = {**model.states, **model.unknowns}
     alike = [abs(v) for n, v in values.items() if v and model.parameters[n].unit == model.input_unit]
     known = {**values, model.input: max(alike, default=_USUAL.get(model.input_unit, 1.0))}
     known |= {model.terminals.heat: 0.0} if model.terminals else {}
     known |= {name: float(evaluate(model.inline(each.start), values)) for name, each in variables.items()}
     pairs: dict[str, list[Node]] = {name: [] for name, each in variables.items() if not each.values}
-    for pair in dict.fromkeys(_rivals(model)):
+    for pair in dict.fromkeys(_compared_terms(model)):
         for name in pairs.keys() & symbols_in(*pair):
             pairs[name] += pair
     sides = {name: evaluator(nodes) for name, nodes in pairs.items()}

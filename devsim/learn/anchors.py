@@ -32,7 +32,7 @@ class Anchors(Hook):
         terms = []
         for name, parameter in self.net.named_parameters():
             if name in self.importance:
-                importance, anchor = self._fitted(name, parameter)
+                importance, anchor = self._resized(name, parameter)
                 terms.append(_Parabola.apply(parameter, anchor, importance))
         if not terms:
             return next(self.net.parameters(), torch.zeros(())).new_zeros((), requires_grad=True)
@@ -51,7 +51,7 @@ class Anchors(Hook):
         )
         self._floor = state["floor"].item()
 
-    def _fitted(self, name: str, parameter: Tensor) -> tuple[Tensor, Tensor]:
+    def _resized(self, name: str, parameter: Tensor) -> tuple[Tensor, Tensor]:
         """Return the importance and anchor, following a parameter that moved or grew at its ends."""
         old = self.importance[name]
         dtype = torch.promote_types(parameter.dtype, torch.float32)

@@ -92,7 +92,7 @@ class EWC(Anchors):
                 continue
             new, now = fisher[name], parameter.detach().to(fisher[name].dtype, copy=True)
             if name in self.importance:
-                old, anchor = self._fitted(name, parameter)
+                old, anchor = self._resized(name, parameter)
                 if self.online:
                     new = new + self.decay * old
                 else:

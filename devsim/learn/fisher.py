@@ -18,7 +18,7 @@ from torch.nn.grad import conv2d_weight
 from devsim.engine.precision import full_float32
 from devsim.errors import DevsimError, quote
 from devsim.nn.chunked import Chunked
-from devsim.nn.context import after_the_fact, using
+from devsim.nn.context import passive, using
 from devsim.nn.convert import Converted
 from devsim.nn.time import steps_of
 from devsim.private_api.torch import tree_leaves
@@ -139,7 +139,7 @@ def _add_batch(
     """Add the whole batch for the parameters that allow it, and return the others."""
     uses: dict[nn.Module, _Uses] = {}
 
-    @after_the_fact
+    @passive
     def record(layer: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
         if inputs and output.requires_grad:
             uses.setdefault(layer, []).append((inputs[0].detach(), output))

@@ -88,7 +88,7 @@ class Metaplasticity(Hook):
     @torch.no_grad()
     def _attenuate(self, *_: Any) -> None:
         for name, weight, before in self._before:
-            hidden, scale = self._fitted(name, before)
+            hidden, scale = self._resized(name, before)
             update = weight.to(hidden.dtype) - before
             plasticity = 1 - torch.tanh(hidden * (self.strength / scale)).square()
             limit = self.bound * scale
@@ -98,7 +98,7 @@ class Metaplasticity(Hook):
             weight.copy_(before + (hidden.clamp(-limit, limit) - shown))
         self._before = []
 
-    def _fitted(self, name: str, weight: Tensor) -> tuple[Tensor, Tensor]:
+    def _resized(self, name: str, weight: Tensor) -> tuple[Tensor, Tensor]:
         """Return the hidden weights and their scale, following a parameter that is new, moved, or grew at its ends."""
         dtype, old = torch.promote_types(weight.dtype, torch.float32), self.hidden.get(name)
         if old is None or (old.shape, old.device, old.dtype) != (weight.shape, weight.device, dtype):

@@ -19,7 +19,7 @@ from devsim.errors import check_count
 from devsim.learn.saved_tensors import SavedBytes
 from devsim.learn.step_log import StepLog
 from devsim.nn.carry import check_spiking
-from devsim.nn.context import Passes, after_the_fact, context, joining
+from devsim.nn.context import Passes, context, joining, passive
 from devsim.nn.neurons import Neurons
 from devsim.private_api.torch import in_backward
 
@@ -30,7 +30,7 @@ COLUMNS = ("call", "layer", "step", "spike_rate", "neurons", "saved_bytes", "mem
 _process = functools.cache(psutil.Process)
 
 
-@after_the_fact
+@passive
 class Monitor:
     """Logs the spike rate and memory of every layer of neurons, inside `with Monitor(net) as monitor:`.
 

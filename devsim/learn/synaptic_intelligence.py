@@ -37,7 +37,7 @@ class SynapticIntelligence(Anchors):
         for name, parameter in self.net.named_parameters():
             if (gradient := parameter.grad) is not None:
                 if name in self.importance:  # the task's own loss counts, not this hook's penalty
-                    importance, anchor = self._fitted(name, parameter)
+                    importance, anchor = self._resized(name, parameter)
                     gradient = gradient.addcmul(importance, parameter - anchor, value=-self.strength)
                 self._before.append((name, parameter, parameter.clone(), gradient.clone()))
 
@@ -53,5 +53,5 @@ class SynapticIntelligence(Anchors):
                 new = self._removed[name].clamp_min(0) / (
                     (parameter - self._start[name]).square() + self.damping
                 )
-                old = self._fitted(name, parameter)[0] if name in self.importance else 0
+                old = self._resized(name, parameter)[0] if name in self.importance else 0
                 self.importance[name], self.anchors[name] = old + new, parameter.clone()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
 from typing import Any
@@ -10,20 +9,22 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from devsim.compiler.adjoint import plain
-from devsim.compiler.algebra import expand_extrema
 from devsim.compiler.roots import explicit
-from devsim.engine.reference import TorchFunction, torch_function
-from devsim.errors import DevsimError, warn_once
+from devsim.errors import DevsimError
+from devsim.nn.cell_model import (
+    cell_functions,
+    pulse_count,
+    warn_of_unused_dynamics,
+    warn_of_unused_parameters,
+)
 from devsim.nn.exact import ExactBuffers
 from devsim.nn.values import Shape, chosen_seed
-from devsim.physics.expression import Node, evaluator, number, substitute, symbol, symbols_in
+from devsim.physics.expression import evaluator, symbols_in
 from devsim.physics.profile import Profile
 from devsim.physics.roles import (
     DEFECTS,
     ENDURANCE,
     LIMITS,
-    PULSE_COUNT,
     READING,
     WRITE_TIME,
     WRITE_VOLTAGE,
@@ -31,79 +32,6 @@ from devsim.physics.roles import (
 )
 from devsim.physics.spread import deviates, drawn_devices
 from devsim.physics.synapse import PULSES, pulse_rules, starts
-
-_MAX_PULSES = 100_000
-
-
-@functools.lru_cache(maxsize=64)
-def _functions(profile: Profile) -> dict[int, TorchFunction | None]:
-    """Return f(like, G, *further states, *drawn) for a pulse up (1) or down (-1), and for a reading (0).
-
-    A pulse gives all the states. The reading is None if it is just G.
-    """
-    model = explicit(profile.model)
-    states, rules = pulse_rules(model)
-    arguments = {name: symbol(f"p{i}") for i, name in enumerate([*states, *profile.spread])}
-    known = {name: number(value) for name, value in profile.parameters.items()} | arguments
-    names = tuple(argument.value for argument in arguments.values())
-
-    def function(results: list[Node]) -> TorchFunction:
-        results = [substitute(result, known | {model.input: number(0)}) for result in results]
-        return torch_function(names, tuple(plain(expand_extrema(results, names[: len(states)]))))
-
-    reading = model.inline(model.outputs.get("conductance", symbol(states[0])))
-    is_plain = substitute(reading, known | {model.input: number(0)}) is arguments[states[0]]
-    return {0: None if is_plain else function([reading])} | {sign: function(rules[sign]) for sign in rules}
-
-
-@functools.lru_cache(maxsize=64)
-def pulse_count(profile: Profile) -> float:
-    """Return the pulses from end to end of the range. Where the model does not declare them, they are counted."""
-    model, values, names = explicit(profile.model), profile.parameters, roles_of(profile.model)
-    if PULSE_COUNT in names:
-        return values[names[PULSE_COUNT]]
-    (states, rules), (low, high) = pulse_rules(model), (values[names[role]] for role in LIMITS)
-    known = {name: number(value) for name, value in values.items()}
-    potentiate = evaluator([substitute(rule, known) for rule in rules[1]])
-    held = [low, *evaluator(starts(model, states[1:]))(values)]
-    for count in range(1, _MAX_PULSES):
-        held = potentiate(dict(zip(states, held, strict=True)))
-        if high - held[0] < 1e-4 * (high - low):
-            return float(count)
-    raise DevsimError(
-        f"profile {profile.name!r}: {_MAX_PULSES:,} pulses do not take a cell across its range. Give the parameter "
-        f"that says how many do 'role: {PULSE_COUNT}'."
-    )
-
-
-def _warn_of_idle_parameters(profile: Profile) -> None:
-    """A defect acts only through its role, so one that lacks it would pass for a perfect cell."""
-    model = profile.model
-    actions = (new for event in model.events.values() for _, new in event.actions)
-    conditions = (
-        node for event in model.events.values() for node in (event.condition, event.gate, event.delay)
-    )
-    equations = (*model.quantities.values(), *model.derivatives.values(), *model.residuals)
-    used = symbols_in(
-        *equations, *model.outputs.values(), *actions, *conditions, *starts(model, list(model.states))
-    )
-    for name, parameter in model.parameters.items():
-        if profile.parameters[name] and not parameter.role and name not in used:
-            warn_once(
-                f"profile {profile.name!r}: {name} has no effect, as it is in no equation. If it is a defect or "
-                "belongs to reading or writing, give it its 'role'."
-            )
-
-
-def _warn_of_idle_dynamics(profile: Profile) -> None:
-    model = profile.model
-    idle = [f"d{name}/dt" for name in model.derivatives]
-    idle += [f"the event {name!r}" for name in model.events if name not in PULSES.values()]
-    if idle:
-        warn_once(
-            f"profile {profile.name!r}: {idle[0]} has no effect in a layer, where only pulses change a cell. Write "
-            "it as a change under 'potentiate' and 'depress', or as drift in the output 'conductance'."
-        )
 
 
 class Cells(ExactBuffers):
@@ -121,11 +49,11 @@ class Cells(ExactBuffers):
 
     def __init__(self, profile: Profile, shape: Shape, seed: int | None) -> None:
         super().__init__()
-        self.profile, self.ages = profile, _functions(profile)[0] is not None
+        self.profile, self.ages = profile, cell_functions(profile)[0] is not None
         values, shape = profile.parameters, (2, *shape)
         names = roles_of(profile.model)
-        _warn_of_idle_parameters(profile)
-        _warn_of_idle_dynamics(profile)
+        warn_of_unused_parameters(profile)
+        warn_of_unused_dynamics(profile)
         self.defects = {role: values[names[role]] if role in names else 0.0 for role in DEFECTS}
         if self.defects["levels"] % 1 or self.defects["levels"] == 1:
             raise DevsimError(
@@ -228,7 +156,9 @@ class Cells(ExactBuffers):
 
     def read(self, conductance: Tensor) -> Tensor:
         """Return it after drift, without read noise."""
-        reading = _functions(self.profile)[0] if self.ages else None  # torch.compile cannot trace the look-up
+        reading = (
+            cell_functions(self.profile)[0] if self.ages else None
+        )  # torch.compile cannot trace the look-up
         if reading is None:
             return conductance
         return reading(conductance, conductance, *(each.to(conductance.dtype) for each in self._arguments()))[
@@ -274,7 +204,7 @@ class Cells(ExactBuffers):
 
     def _after_pulse(self, sign: int, cells: Tensor, noise: float = 0) -> list[Tensor]:
         """Return the states that one pulse would leave in the cells at these flat positions."""
-        rule = _functions(self.profile)[sign]
+        rule = cell_functions(self.profile)[sign]
         assert rule
         before = [each.view(-1)[cells] for each in (self.conductance, *self._arguments())]
         after = rule(before[0], *before)

@@ -16,7 +16,7 @@ from torch import nn
 from devsim.errors import warn_once
 from devsim.private_api.torch import is_replica
 
-_Watcher = TypeVar("_Watcher")
+_Observer = TypeVar("_Observer")
 
 
 class _Context(threading.local):
@@ -67,18 +67,18 @@ def joining(name: str, member: object) -> Iterator[None]:
         setattr(context, name, tuple(other for other in getattr(context, name) if other is not member))
 
 
-def after_the_fact(watcher: _Watcher) -> _Watcher:
+def passive(observer: _Observer) -> _Observer:
     """Mark a class of observers, or a forward hook, that changes nothing and can take all steps at once.
 
     `Recurrent` then stays one kernel. The observer gets the input without the feedback, and its `scan` returns the
     whole drives as a third value. The hook gets, in place of the output, zeros that have the output's gradient.
     """
-    watcher.after_the_fact = True  # type: ignore[attr-defined]
-    return watcher
+    observer.passive = True  # type: ignore[attr-defined]
+    return observer
 
 
-def is_after_the_fact(watcher: object) -> bool:
-    return hasattr(watcher, "after_the_fact")
+def is_passive(observer: object) -> bool:
+    return hasattr(observer, "passive")
 
 
 class TimeLayer(nn.Module):

@@ -1,4 +1,4 @@
-"""Networks for streams of tasks."""
+"""A network with an output layer for each task."""
 
 from __future__ import annotations
 

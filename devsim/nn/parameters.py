@@ -19,19 +19,20 @@ from devsim.analysis.steady_start import settled_states
 from devsim.analysis.time_step import check_oscillates, step_advice, with_time_step
 from devsim.compiler import step as symbols
 from devsim.compiler.program import Program, compile_program
-from devsim.compiler.roots import explicit, unsolved_at_rest
+from devsim.compiler.roots import explicit
 from devsim.config.field import Field
 from devsim.engine.operators import untraced
 from devsim.engine.scan import Engine
 from devsim.errors import DevsimError, check_choice, warn_once
 from devsim.nn.exact import ExactBuffers
 from devsim.nn.learned import learned_for
+from devsim.nn.model_checks import check_neuron, check_solvable
 from devsim.nn.ranges import ranges_of
 from devsim.nn.surrogate import Surrogate
 from devsim.nn.values import Shape, chosen_seed, fits, read_value
 from devsim.physics.bench import bench_parameters
 from devsim.physics.expression import evaluate, symbol
-from devsim.physics.model import SPIKE, Model
+from devsim.physics.model import SPIKE
 from devsim.physics.profile import Profile
 from devsim.physics.spread import drawn_devices
 from devsim.private_api.torch import in_func_transform, own_buffers, version_of
@@ -43,39 +44,6 @@ _DERIVED = ("_engine", "_learned", "_constants")
 def _key(kind: str, name: str) -> str:
     """PyTorch keeps dots for the paths of modules."""
     return f"{kind}_{name.replace('.', '__')}"
-
-
-def check_neuron(model: Model, output: str | None = None) -> None:
-    """Refuse a model that makes no layer. With an `output` in place of spikes, it need not fire."""
-    if SPIKE not in model.events and output is None:
-        remedy = "Give it an event named 'spike'."
-        if model.circuit:
-            remedy = "Give the circuit a device that does, or such as 'spike: {node: a, above: 1 V}'."
-        example = f"output={model.readable[0]!r}"
-        raise DevsimError(
-            f"model {model.name!r} never fires. {remedy} Or read a quantity in place of spikes, with {example}."
-        )
-    if not model.needs_drive:
-        raise DevsimError(
-            f"circuit {model.name!r} has no input for a network to drive. Add 'input: {{v_in: V}}', and make it "
-            "the value of a source."
-        )
-    if (model.device or model.circuit) and not model.derivatives:
-        raise DevsimError(
-            f"model {model.name!r} has nothing that takes time, so it cannot integrate its input. Give it a "
-            + ("capacitor." if model.circuit else "capacitor, such as 'C_m: 1 nF'.")
-        )
-    if output is None and model.device and len(model.derivatives) == len(model.device.derivatives) == 1:
-        resets = any(
-            name in model.derivatives for event in model.events.values() for name, _ in event.actions
-        )
-        if not resets:
-            warn_once(
-                f"model {model.name!r} has no capacitor, so it fires at most once under a steady drive. For an "
-                "oscillator, set C_m."
-            )
-    if len({_key("", name) for name in model.parameters}) < len(model.parameters):
-        raise DevsimError(f"model {model.name!r}: two names differ only by '.' and '__'. Rename one.")
 
 
 def _on_its_bench(profile: Profile, given: Mapping[str, Any], shape: Shape | None) -> Profile:
@@ -125,7 +93,7 @@ class NeuronParameters(ExactBuffers):
         self.output = output if output in model.readable else None
         with Field(None, "Neurons").blame():
             check_neuron(model, self.output)
-        _check_solvable(model, profile.parameters)
+        check_solvable(model, profile.parameters)
         if self.output is None:
             check_oscillates(profile)
         profile = with_time_step(profile)
@@ -339,7 +307,7 @@ class NeuronParameters(ExactBuffers):
     def _refresh(self) -> None:
         start = self.starting_values()
         self._check(start, "Neurons")
-        _check_solvable(self.profile.model, _as_numpy(start))
+        check_solvable(self.profile.model, _as_numpy(start))
         model = explicit(self.profile.model)
         resting = SPIKE not in model.events or evaluate(model.at_rest(model.spike_margin()), _as_numpy(start))
         if not self.settings[symbols.WIDTH] and not np.all(resting):
@@ -367,14 +335,6 @@ class NeuronParameters(ExactBuffers):
         super()._load_from_state_dict(source, prefix, *arguments)
         if stored:
             self._refresh()
-
-
-def _check_solvable(model: Model, values: Mapping[str, Any]) -> None:
-    if names := unsolved_at_rest(model, values):
-        raise DevsimError(
-            f"Neurons: model {model.name!r}: found no solution for {', '.join(names)} at rest, with no drive. "
-            "Check the equations '0 = ...', or write a 'start' nearer to the solution under 'unknowns'."
-        )
 
 
 def _as_numpy(values: Mapping[str, Tensor]) -> dict[str, Any]:

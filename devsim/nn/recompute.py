@@ -186,12 +186,12 @@ def _gradients(seeds: list[tuple[Any, Any]], leaves: list[Tensor], check: bool) 
         return {}
     outputs, gradients = zip(*seeds, strict=True)
     if check:
-        _refuse_strangers(outputs, set(leaves))
+        _refuse_outside_tensors(outputs, set(leaves))
     found = torch.autograd.grad(outputs, leaves, gradients, allow_unused=True)
     return {leaf: gradient for leaf, gradient in zip(leaves, found, strict=True) if gradient is not None}
 
 
-def _refuse_strangers(outputs: Sequence[Tensor], known: set[Tensor]) -> None:
+def _refuse_outside_tensors(outputs: Sequence[Tensor], known: set[Tensor]) -> None:
     """A tensor that the body takes from elsewhere would lose its gradient without a word."""
     stack = [output.grad_fn for output in outputs if output.grad_fn]
     seen = set(stack)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from devsim.engine.operators import untraced, working_dtype
 from devsim.errors import check_count
 from devsim.nn.carry import Slot
-from devsim.nn.context import TimeLayer, bookmark, context, is_after_the_fact, using
+from devsim.nn.context import TimeLayer, bookmark, context, is_passive, using
 from devsim.nn.neurons import Neurons
 from devsim.nn.recurrent_operator import recur
 from devsim.nn.spike_layers import SpikeLinear
@@ -97,7 +97,7 @@ class Recurrent(TimeLayer):
             x.device.type == "cpu"
             and coefficients.ndim <= 2
             and not in_func_transform()
-            and all(is_after_the_fact(each) for each in (*context.observers, *forward_hooks(self.feedback)))
+            and all(is_passive(each) for each in (*context.observers, *forward_hooks(self.feedback)))
             and not has_other_hooks(self.feedback)
             and self.neurons.circuit.engine.backend_for(self.neurons.backend, x, coefficients) == "cpu"
         )

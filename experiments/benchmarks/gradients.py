@@ -6,10 +6,10 @@ import torch
 
 from devsim.data.tasks import Task
 from devsim.experiment.document import load_document
-from devsim.experiment.training.build import build_trainer
 from devsim.experiment.training.network import build_network
 from devsim.experiment.training.settings import read_experiment
 from devsim.experiment.training.tasks import build_tasks
+from devsim.experiment.training.trainer import build_trainer
 from devsim.learn.trainer import Trainer
 from experiments.benchmarks.measure import Target, print_table
 from experiments.benchmarks.peak import in_new_process, measured

@@ -12,7 +12,7 @@ from devsim.analysis.relaxation import oscillator_of
 from devsim.analysis.stability import time_constants
 from devsim.analysis.time_step import window_of, with_time_step
 from devsim.fitting.objectives.response import bearing_on
-from devsim.nn.cells import _functions
+from devsim.nn.cell_model import cell_functions
 from devsim.physics.expression import symbol
 from devsim.report.equations import equation_lines
 from tests.support import WITH_ELECTRODES, behind_electrodes, edited, profile, switch_frequency, switch_window
@@ -71,5 +71,5 @@ def test_a_synapse_whose_pulse_is_shared_with_its_selector():
     data = pd.DataFrame({"conductance (S)": path + np.random.default_rng(0).normal(0, 1e-8, 81)})
     fit = devsim.fit({"model": model, "parameters": values | {"rate": 0.03}}, data)
     assert fit.values == pytest.approx(values, rel=0.01, abs=0)
-    after = _functions(fit.profile)[1](like := torch.tensor(path[5]), like)[0]
+    after = cell_functions(fit.profile)[1](like := torch.tensor(path[5]), like)[0]
     assert after.item() == pytest.approx(path[6], rel=1e-3)

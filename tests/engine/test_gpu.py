@@ -1,5 +1,7 @@
 """The Triton kernels: on the GPU if there is one, else in Triton's interpreter."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 import torch
@@ -9,7 +11,7 @@ import devsim
 from devsim.analysis.time_step import with_time_step
 from devsim.engine import gpu_source, gpu_tiling
 from devsim.engine.spike_statistics import spike_statistics
-from devsim.experiment.training.budget import bytes_needed, chunk_within, scratch_on
+from devsim.experiment.training.budget import TrainingSizes, chunk_within, scratch_on
 from devsim.private_api.torch import tree_leaves
 from tests.engine.spike_counts import counts_of
 from tests.support import LAYOUTS, TRAINABLE, assert_close, long_but, profile, results, small_network
@@ -189,12 +191,12 @@ def test_the_budget_counts_what_backward_allocates(name, steps, monkeypatch):
     gpu.backward(circuit.engine.program, x, circuit.coefficients(), None, x, None, True, torch.float32)
     given = dict(zip(gpu_source.POINTERS["backward"], launches[0], strict=True))
     held = 4 * (given["borders"].numel() + given["g_each"].numel())
-    sizes = (steps, steps, 4, [20, 50], 1, 0, 0)
-    on_gpu = bytes_needed(*sizes, scratch_on(torch.device("cuda"), circuit))
-    assert on_gpu - bytes_needed(*sizes) == pytest.approx(held, abs=4)
+    on_cpu = TrainingSizes(steps, batch=4, layers=[20, 50], states=1, weights=0)
+    on_gpu = dataclasses.replace(on_cpu, scratch=scratch_on(torch.device("cuda"), circuit))
+    needed = on_gpu.bytes_needed(steps)
+    assert needed - on_cpu.bytes_needed(steps) == pytest.approx(held, abs=4)
     assert steps < 32 or given["borders"].numel() <= 2 * x.numel()
-    scratch = scratch_on(torch.device("cuda"), circuit)
-    assert steps == 1 or chunk_within(on_gpu - 1, *sizes[1:], scratch) < chunk_within(on_gpu - 1, *sizes[1:])
+    assert steps == 1 or chunk_within(needed - 1, on_gpu) < chunk_within(needed - 1, on_cpu)
 
 
 def test_the_counts_of_a_sweep_are_those_of_its_spikes(monkeypatch):

@@ -5,8 +5,8 @@ import torch
 from torch import nn
 
 import devsim
-from devsim.experiment.training.build import only_classes_of
 from devsim.experiment.training.controls import as_control
+from devsim.experiment.training.trainer import only_classes_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::devsim.DevsimWarning")
 SMALL = {

@@ -14,12 +14,12 @@ from torch import nn
 import devsim
 from devsim.experiment.document import load_document
 from devsim.experiment.training import budget
-from devsim.experiment.training.build import build_trainer
 from devsim.experiment.training.inspection import inspect_network, weight_sizes
 from devsim.experiment.training.network import build_network
 from devsim.experiment.training.settings import read_experiment
 from devsim.experiment.training.tasks import build_tasks, with_steps
 from devsim.experiment.training.time_constants import learned_time_constants
+from devsim.experiment.training.trainer import build_trainer
 from devsim.runs.folder import RunFolder
 
 CPU = torch.device("cpu")

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 import devsim
-from devsim.experiment.training.budget import chunk_within
+from devsim.experiment.training.budget import TrainingSizes, chunk_within
 from tests.support import assert_close, small_network
 
 
@@ -78,11 +78,11 @@ def test_each_way_learns_in_an_experiment_and_ewc_protects(cli, changes):
 
 
 def test_the_budget_picks_the_longest_chunk_or_says_what_it_needs():
-    network = {"steps": 1000, "batch": 128, "layers": [400, 400], "states": 1, "weights": 500_000}
-    chunks = [chunk_within(int(megabytes * 1e6), **network) for megabytes in (100, 500, 5000)]
+    network = TrainingSizes(steps=1000, batch=128, layers=[400, 400], states=1, weights=500_000)
+    chunks = [chunk_within(int(megabytes * 1e6), network) for megabytes in (100, 500, 5000)]
     assert 1 < chunks[0] < chunks[1] < chunks[2] == 1000
     with pytest.raises(devsim.DevsimError, match=r"at least \d+ MB"):
-        chunk_within(10**7, **network)
+        chunk_within(10**7, network)
 
 
 @pytest.mark.long

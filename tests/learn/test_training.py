@@ -7,9 +7,9 @@ from torch.utils.checkpoint import checkpoint
 
 import devsim
 from devsim.experiment.document import load_document
-from devsim.experiment.training.build import build_trainer
 from devsim.experiment.training.settings import read_experiment
 from devsim.experiment.training.tasks import build_tasks
+from devsim.experiment.training.trainer import build_trainer
 from tests.support import profile, small_network
 
 

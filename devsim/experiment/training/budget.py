@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +18,8 @@ from devsim.engine.gpu_tiling import backward_scratch
 from devsim.errors import DevsimError, warn_once
 from devsim.nn.parameters import NeuronParameters
 
-Scratch = Callable[
-    [int], int
-]  # from a chunk's steps to the floats that backward holds for each neuron and sample
+# From a chunk's steps to the floats that a GPU's backward kernel holds for each neuron and sample.
+Scratch = Callable[[int], int]
 
 _FLOAT = 4
 # Tensors the size of a layer that are alive at a chunk's peak: input, spikes, their gradients, and slack.
@@ -37,21 +37,26 @@ def read_bytes(place: Field) -> int:
     return int(float(match[1]) * (1024 if match[3] else 1000) ** (1 + "KMGT".index(match[2].upper())))
 
 
-def bytes_needed(
-    chunk: Any,
-    steps: int,
-    batch: int,
-    layers: Sequence[int],
-    states: int,
-    weights: int,
-    inputs: int = 0,
-    scratch: Scratch | None = None,
-) -> Any:
-    """Estimate one training step's memory, for one chunk or an array of them. `inputs` is a sample's size."""
-    floats = float(batch * sum(layers)) * (_COPIES_PER_STEP * chunk + (steps - 1) // chunk * states)
-    if scratch:  # one layer at a time is in backward
-        floats += float(batch * max(layers)) * np.vectorize(scratch)(chunk)
-    return (floats + _COPIES_OF_WEIGHTS * weights + _COPIES_OF_INPUT * batch * inputs) * _FLOAT
+@dataclass(frozen=True)
+class TrainingSizes:
+    """What the memory of one training step depends on."""
+
+    steps: int
+    batch: int
+    layers: Sequence[int]  # the neurons in each
+    states: int  # of one neuron
+    weights: int
+    inputs: int = 0  # the values in one sequence; 0 for static samples
+    scratch: Scratch | None = None
+
+    def bytes_needed(self, chunk: Any) -> Any:
+        """Return the estimate for chunks of that many steps: one number, or an array of them."""
+        per_neuron = _COPIES_PER_STEP * chunk + (self.steps - 1) // chunk * self.states
+        floats = float(self.batch * sum(self.layers)) * per_neuron
+        if self.scratch:  # one layer at a time is in backward
+            floats += float(self.batch * max(self.layers)) * np.vectorize(self.scratch)(chunk)
+        fixed = _COPIES_OF_WEIGHTS * self.weights + _COPIES_OF_INPUT * self.batch * self.inputs
+        return (floats + fixed) * _FLOAT
 
 
 def scratch_on(device: torch.device, circuit: NeuronParameters) -> Scratch | None:
@@ -61,28 +66,29 @@ def scratch_on(device: torch.device, circuit: NeuronParameters) -> Scratch | Non
     return functools.partial(backward_scratch, circuit.engine.program, learn=bool(circuit.learned))
 
 
-def check_fits(
-    device: torch.device,
-    chunk: int,
-    steps: int,
-    batch: int,
-    layers: Sequence[int],
-    states: int,
-    weights: int,
-    inputs: int = 0,
-    scratch: Scratch | None = None,
-) -> None:
+def chunk_within(budget: int, sizes: TrainingSizes) -> int:
+    """Return the longest chunk whose training step is estimated to fit in `budget` bytes."""
+    chunks = np.arange(1, sizes.steps + 1)
+    needed = sizes.bytes_needed(chunks)
+    if needed.min() > budget:
+        raise DevsimError(
+            f"{budget / 1e6:g} MB is too little for this network. Write at least {np.ceil(needed.min() / 1e6):.0f} MB, "
+            "or a smaller batch_size."
+        )
+    return int(chunks[needed <= budget].max())
+
+
+def check_fits(device: torch.device, chunk: int, sizes: TrainingSizes) -> None:
     """Refuse a network that the machine cannot hold, before any of it is made."""
-    sizes = (steps, batch, layers, states, weights, inputs, scratch)
-    needed, memory = bytes_needed(min(chunk, steps), *sizes), _memory_of(device)
+    needed, memory = sizes.bytes_needed(min(chunk, sizes.steps)), _memory_of(device)
     if needed <= memory:
         return
-    least = bytes_needed(np.arange(1, steps + 1), *sizes).min()
+    least = sizes.bytes_needed(np.arange(1, sizes.steps + 1)).min()
     if least <= memory:
         remedy = "Write fewer steps, a smaller batch_size, or a 'memory_budget', which trains in chunks"
         remedy += f" and can be as low as {_size(least * 1.005)}."
-    elif _COPIES_OF_WEIGHTS * weights * _FLOAT > memory:
-        remedy = f"It has {weights:,} weights. Write smaller layers."
+    elif _COPIES_OF_WEIGHTS * sizes.weights * _FLOAT > memory:
+        remedy = f"It has {sizes.weights:,} weights. Write smaller layers."
     else:
         remedy = "Write fewer steps, smaller layers or a smaller batch_size."
     owner = "this GPU" if device.type == "cuda" else "this machine"
@@ -104,24 +110,3 @@ def _memory_of(device: torch.device) -> int:
     limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.is_file() else ""
     total = psutil.virtual_memory().total
     return min(total, int(limit)) if limit.isdigit() else total
-
-
-def chunk_within(
-    budget: int,
-    steps: int,
-    batch: int,
-    layers: Sequence[int],
-    states: int,
-    weights: int,
-    inputs: int = 0,
-    scratch: Scratch | None = None,
-) -> int:
-    """Return the longest chunk whose training step is estimated to fit in `budget` bytes."""
-    chunks = np.arange(1, steps + 1)
-    needed = bytes_needed(chunks, steps, batch, layers, states, weights, inputs, scratch)
-    if needed.min() > budget:
-        raise DevsimError(
-            f"{budget / 1e6:g} MB is too little for this network. Write at least {np.ceil(needed.min() / 1e6):.0f} MB, "
-            "or a smaller batch_size."
-        )
-    return int(chunks[needed <= budget].max())

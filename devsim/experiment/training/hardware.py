@@ -13,7 +13,7 @@ from devsim.config.field import Field
 from devsim.errors import warn_once
 from devsim.experiment.document import Document, long_form
 from devsim.nn.cells import Cells
-from devsim.nn.parameters import check_neuron
+from devsim.nn.model_checks import check_neuron
 from devsim.nn.synapses import UPDATES
 from devsim.physics.expression import evaluate
 from devsim.physics.model import SPIKE

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from devsim.data.tasks import Task
-from devsim.experiment.training.network import first_steps
+from devsim.experiment.training.first_weights import first_steps
 from devsim.experiment.training.time_constants import learned_time_constants, summary
 from devsim.learn.monitor import Monitor
 from devsim.learn.trainer import Trainer

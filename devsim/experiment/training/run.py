@@ -11,13 +11,16 @@ from devsim.analysis.time_step import window_of
 from devsim.errors import warn_once
 from devsim.experiment.document import Document
 from devsim.experiment.progress import Progress
-from devsim.experiment.training.build import choose_device
 from devsim.experiment.training.inspection import inspect_network, weight_sizes
 from devsim.experiment.training.process_group import joined_group
+from devsim.experiment.training.results import results_of
 from devsim.experiment.training.scores import tables
-from devsim.experiment.training.selection import results_of, total_epochs, train
+from devsim.experiment.training.selection import total_epochs, train
 from devsim.experiment.training.settings import read_experiment
-from devsim.experiment.training.subjects import as_built, network_of, tasks_of
+from devsim.experiment.training.subjects import as_built
+from devsim.experiment.training.tasks import build_tasks
+from devsim.experiment.training.torch_device import choose_device
+from devsim.experiment.training.trial_network import network_of
 from devsim.experiment.training.trials import TrialRunner
 from devsim.report.page import write_report
 from devsim.runs.folder import RunFolder, versions
@@ -41,7 +44,7 @@ def _run(
     group: ProcessGroup,
 ) -> dict[str, Any] | None:
     experiment = read_experiment(document)
-    device, tasks = choose_device(device_name), tasks_of(experiment)
+    device, tasks = choose_device(device_name), build_tasks(experiment)
     experiment = as_built(experiment, tasks, device)
     hardware = experiment.hardware
     # What is wrong should show before a folder is made.

@@ -1,92 +1,26 @@
-"""What a run trains, and on what: the experiment's network and tasks, the user's own, or a control."""
+"""Check the user's own network and tasks, and put what they hold in place of the experiment's settings."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from devsim.analysis.time_step import with_time_step
 from devsim.data.tasks import Task
 from devsim.errors import DevsimError, warn_once
-from devsim.experiment.training.controls import MEMORYLESS, NON_SPIKING, as_control
-from devsim.experiment.training.network import build_network, initialize_network
 from devsim.experiment.training.own import Own
 from devsim.experiment.training.settings import Experiment
-from devsim.experiment.training.tasks import build_tasks, with_steps
-from devsim.nn.context import using
-from devsim.nn.initialize import initialize
-from devsim.nn.modes import evaluating
-from devsim.nn.neurons import Neurons
+from devsim.experiment.training.tasks import with_steps
+from devsim.experiment.training.trial_network import dry_run, network_of
 from devsim.nn.synapses import UPDATES, Synapses
-
-_SAMPLES = 64
 
 
 def stand_in_profile(own: Own) -> dict[str, str]:
     """A network that brings its own neurons needs no `profile`; `as_built` then puts theirs in its place."""
     return {"profile": "ideal_lif"} if own.ignores_profile else {}
-
-
-def tasks_of(experiment: Experiment) -> list[Task]:
-    if stream := experiment.own.stream:
-        return [replace(task, train=task.train.take(slice(experiment.data.limit))) for task in stream]
-    return build_tasks(experiment, experiment.own.data)
-
-
-def network_of(experiment: Experiment, tasks: Sequence[Task], seed: int, device: torch.device) -> nn.Module:
-    if experiment.control == NON_SPIKING:
-        experiment = replace(experiment, hardware=experiment.hardware.ideal())
-    elif experiment.control == MEMORYLESS:
-        # A driver that needs several steps to reach the threshold would silence it, which proves nothing.
-        unlimited = experiment.hardware.neurons.replace(drive_range=None)
-        experiment = replace(experiment, hardware=replace(experiment.hardware, neurons=unlimited))
-    if experiment.own.network is None:
-        net = build_network(experiment, tasks, seed, device)
-    else:
-        torch.manual_seed(seed)
-        net = experiment.own.new_network(experiment.hardware.neurons, tasks, seed).to(device)
-    if experiment.control:
-        as_control(net, experiment.control)
-    if experiment.control == MEMORYLESS and experiment.own.network is not None:
-        x, forward = _first_batch(net, tasks[0], _SAMPLES)
-        initialize(net, x, experiment.network.initial_rate, forward)
-    elif experiment.control == MEMORYLESS or (experiment.control and experiment.network.output):
-        initialize_network(experiment, net, tasks)
-    return net
-
-
-def _first_batch(net: nn.Module, task: Task, size: int) -> tuple[Tensor, Callable[[Tensor], Any]]:
-    weight = next(net.parameters())
-    x = next(task.train.batches(size))[0].to(weight.device, weight.dtype)
-    return x, net if task.head is None else lambda x: net(x, task.head)
-
-
-class _Calls:
-    def __init__(self) -> None:
-        self.steps: dict[Neurons, int] = {}
-        self.active: set[Neurons] = set()
-
-    def observe(self, layer: Neurons, x: Tensor, elapsed: int, scan: Callable[[], Any]) -> Any:
-        self.steps[layer] = self.steps.get(layer, 0) + len(x)
-        result = scan()
-        self.active |= {layer} if result[0].any() else set()
-        return result
-
-
-def _probed(net: nn.Module, task: Task, size: int) -> tuple[Any, _Calls]:
-    x, forward = _first_batch(net, task, size)
-    with torch.no_grad(), evaluating(net), using(observers=(calls := _Calls(),)):
-        return forward(x), calls
-
-
-def is_silent(net: nn.Module, task: Task) -> bool:
-    """Is there a layer of neurons whose output is all zeros?"""
-    calls = _probed(net, task, _SAMPLES)[1]
-    return bool(calls.steps.keys() - calls.active)
 
 
 def as_built(experiment: Experiment, tasks: Sequence[Task], device: torch.device) -> Experiment:
@@ -105,7 +39,7 @@ def as_built(experiment: Experiment, tasks: Sequence[Task], device: torch.device
         raise DevsimError("run(network): it has no parameter to train. Give it weights.")
     shape = [size := min(3, len(task.train)), *task.train.x.shape[1:]]
     try:
-        logits, calls = _probed(net, task, size)
+        logits, calls = dry_run(net, task, size)
     except (RuntimeError, TypeError, DevsimError) as error:
         head = "" if task.head is None else " and the task's number, as a devsim.MultiHead does"
         raise DevsimError(

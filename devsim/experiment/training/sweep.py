@@ -18,11 +18,14 @@ from devsim.errors import warn_once
 from devsim.experiment.document import Document
 from devsim.experiment.progress import Progress
 from devsim.experiment.training.axes import Axis, experiment_at, read_axes
-from devsim.experiment.training.build import choose_device
 from devsim.experiment.training.process_group import joined_group
-from devsim.experiment.training.selection import results_of, total_epochs, train
+from devsim.experiment.training.results import results_of
+from devsim.experiment.training.selection import total_epochs, train
 from devsim.experiment.training.settings import Experiment
-from devsim.experiment.training.subjects import as_built, network_of, tasks_of
+from devsim.experiment.training.subjects import as_built
+from devsim.experiment.training.tasks import build_tasks
+from devsim.experiment.training.torch_device import choose_device
+from devsim.experiment.training.trial_network import network_of
 from devsim.experiment.training.trials import TrialRunner
 from devsim.report.page import write_report
 from devsim.runs.folder import RunFolder, versions
@@ -42,7 +45,7 @@ def run_training_sweep(
     axes = read_axes(document)
     combinations = itertools.product(*(axis.values for axis in axes.values()))
     experiments = [experiment_at(document, dict(zip(axes, values, strict=True))) for values in combinations]
-    tasks = tasks_of(experiments[0])
+    tasks = build_tasks(experiments[0])
     first = as_built(experiments[0], tasks, torch.device("cpu"))
     settings = first.settings() | {
         "vary": {key: [value.plain() for value in axis.values] for key, axis in axes.items()}
@@ -93,7 +96,7 @@ class _Points(Parts[_Point, dict[str, Any]]):
 def _train(
     experiment: Experiment, device: str | None, folder: RunFolder, progress: Progress
 ) -> dict[str, Any]:
-    tasks, chosen = tasks_of(experiment), choose_device(device)
+    tasks, chosen = build_tasks(experiment), choose_device(device)
     runner = TrialRunner(as_built(experiment, tasks, chosen), tasks, chosen, folder, progress)
     return results_of(runner, train(runner, ALONE))
 

@@ -12,9 +12,14 @@ from devsim.experiment.training.settings import Experiment
 _COLOURS = 3  # more channels than an image has may be frames
 
 
-def build_tasks(experiment: Experiment, own: object = None) -> list[Task]:
-    """`own` stands in for the data that the experiment names. It is anything that `data.as_task` takes."""
-    source, stream = experiment.data, experiment.tasks
+def build_tasks(experiment: Experiment) -> list[Task]:
+    """Return the user's own tasks, or else those that the experiment makes, with `data.limit` applied."""
+    tasks = experiment.own.stream or _made_tasks(experiment)
+    return [replace(task, train=task.train.take(slice(experiment.data.limit))) for task in tasks]
+
+
+def _made_tasks(experiment: Experiment) -> list[Task]:
+    source, stream, own = experiment.data, experiment.tasks, experiment.own.data
     with experiment.document.get("data").blame():
         if own is None:
             loaded = data.load(source.name, source.folder, time_axis=source.time_axis)
@@ -22,8 +27,7 @@ def build_tasks(experiment: Experiment, own: object = None) -> list[Task]:
             loaded = data.as_task(own, time_axis=source.time_axis)
     make = permuted if stream.kind == "permuted" else split
     with experiment.document.get("tasks").blame():
-        tasks = make(loaded, stream.count, stream.setting)
-    return [replace(task, train=task.train.take(slice(source.limit))) for task in tasks]
+        return make(loaded, stream.count, stream.setting)
 
 
 def with_steps(experiment: Experiment, tasks: Sequence[Task]) -> Experiment:

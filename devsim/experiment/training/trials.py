@@ -13,9 +13,9 @@ from torch import Tensor, nn
 
 from devsim.data.tasks import Task
 from devsim.experiment.progress import Progress
-from devsim.experiment.training.build import build_trainer, only_classes_of
 from devsim.experiment.training.settings import Experiment
-from devsim.experiment.training.subjects import network_of
+from devsim.experiment.training.trainer import build_trainer, only_classes_of
+from devsim.experiment.training.trial_network import network_of
 from devsim.export.checkpoint import read_tensors, write_network, write_tensors
 from devsim.learn.tensorboard import TensorBoard
 from devsim.learn.trainer import Hook, Trainer

@@ -18,7 +18,7 @@ from devsim.errors import DevsimError, warn_once
 from devsim.experiment.document import Document
 from devsim.experiment.progress import Progress
 from devsim.experiment.training.accurate_check import accurate_check, check_warnings
-from devsim.experiment.training.build import choose_device
+from devsim.experiment.training.torch_device import choose_device
 from devsim.experiment.unsupervised.network import Learner, WinnerTakeAll
 from devsim.experiment.unsupervised.settings import Experiment, read_experiment
 from devsim.learn.trainer import Trainer
