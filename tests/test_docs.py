@@ -1,6 +1,6 @@
 """The manual's examples run, and its links lead somewhere.
 
-A page's blocks run in order in one empty folder, as a reader would follow them. A block whose first line is a
+A page's blocks run in order in one empty folder and one Python session. A block whose first line is a
 comment such as `# my_device.yaml` is saved under that name. A block below `<!-- not run: REASON -->` needs
 what a test lacks, and is only checked: its commands are parsed, and the files that they name are loaded.
 A block below `<!-- printed -->` is part of what the last command printed.
@@ -90,7 +90,7 @@ def follow(cli, python, capsys):
             subprocess.run([program, *arguments], check=True, capture_output=True, timeout=120)
 
     def run(text):
-        blocks = blocks_of(text)
+        blocks, names = blocks_of(text), {}
         for block in blocks:
             assert block.language in ("sh", "python", "yaml", "spice", "text"), block.code
             if block.file:
@@ -106,9 +106,10 @@ def follow(cli, python, capsys):
                 assert set(re.findall(r"\bdevsim\.(\w+)", block.code)) <= set(devsim.__all__)
                 program = compile(block.code, "the example", "exec")
                 if block.runs and not block.missing_peers:
-                    exec(program, names := {})
+                    earlier = dict(names)
+                    exec(program, names)
                     assert bool(capsys.readouterr().out.strip()) == ("print(" in block.code), block.code
-                    check_results(names)
+                    check_results({name: new for name, new in names.items() if new is not earlier.get(name)})
         for peer in (peer for block in blocks for peer in block.missing_peers):
             pytest.skip(f"{peer} is not installed, so its examples were left out; `make peers` installs it")
 

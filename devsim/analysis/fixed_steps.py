@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from devsim.analysis.probe_kernel import LANES, probe
+from devsim.analysis.fixed_step_kernel import LANES, count_spikes
 from devsim.analysis.steady_start import settled_states
 from devsim.compiler.adjoint import plain
 from devsim.compiler.llvm.expressions import functions_text
@@ -73,7 +73,7 @@ def firing(
     stepper, padded = _stepper(profile.model, integrator), np.resize(drives, -(-drives.size // LANES) * LANES)
     given, found = np.array(stepper.given(profile, 0.0, length), float), np.zeros((len(padded), 3))
     launch(
-        probe,
+        count_spikes,
         LANES,
         len(given) + 1,
         advance=stepper.library.address("f0"),

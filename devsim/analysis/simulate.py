@@ -26,7 +26,28 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Simulation(Showable):
-    """All in SI. The frequency and the peak-to-peak amplitude of the voltage are 0 unless it oscillates."""
+    """What `devsim.simulate` returns. All values are in SI.
+
+    The regime and the figures of the oscillation describe the second half of the run.
+
+    Attributes:
+        profile: What was simulated, with the values that were set.
+        duration: The simulated time, in seconds.
+        regime: "oscillating", "latched" (stuck on) or "silent".
+        frequency: The mean rate of spikes, in hertz; 0 unless it oscillates.
+        amplitude: The voltage from peak to peak, in volts; 0 unless it oscillates. For a model without a
+            `voltage` output, it is that of the first state.
+        energy_per_spike: What the source delivers, in joules; None unless it oscillates and has a `power` output.
+        warnings: Reasons to doubt the regime or the figures, such as too short a run.
+        spike_times: Every spike of the whole run, in seconds, `[spikes]`.
+        traces: The columns of `to_frame()`, each `[rows]`.
+        period: The seconds after which the spikes repeat, such as a whole burst's; None if they do not.
+        spikes_per_period: How many spikes that period holds.
+        interval_scatter: Where there is no period, the standard deviation of the intervals over their mean.
+        devices: For each device of a circuit that can spike, its `regime`, `frequency`, `spike_count` and
+            `phase`. The phase is in cycles after the first device's spike, or None unless they are locked.
+        device_spike_times: The spike times of those devices, in seconds.
+    """
 
     profile: Profile
     duration: float
@@ -37,15 +58,18 @@ class Simulation(Showable):
     warnings: tuple[str, ...]
     spike_times: np.ndarray
     traces: dict[str, np.ndarray]
-    period: float | None = None  # after which the spikes repeat: of a whole burst, say
+    period: float | None = None
     spikes_per_period: int | None = None
-    interval_scatter: float | None = None  # where there is no period: standard deviation over mean
-    # Of a circuit, for each device that can spike: its regime, frequency, spike_count and phase; and its spike times.
+    interval_scatter: float | None = None
     devices: dict[str, dict[str, Any]] = field(default_factory=dict)
     device_spike_times: dict[str, np.ndarray] = field(default_factory=dict)
 
     def to_frame(self) -> pd.DataFrame:
-        """Return time, the input, the states and the outputs. An event's time stands twice: before it and after."""
+        """Return the waveforms in SI: a column for `time`, the drive, and each state and output.
+
+        The rows are the solver's own steps, so they are not evenly spaced. An event's time stands twice, with
+        the values before it and after it.
+        """
         import pandas as pd
 
         return pd.DataFrame(self.traces)

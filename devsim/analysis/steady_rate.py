@@ -13,7 +13,7 @@ from devsim.solver.drive import UNIT_DRIVE
 from devsim.solver.solve import solver_of
 
 _DURATIONS = 4.0 ** np.arange(-4, 6)  # in the longest time constant
-_CYCLES, _MOST_CYCLES = 4, 40  # in the second half of a run: if they are alike, and if they never are
+_CYCLES, _MAX_CYCLES = 4, 40  # in the second half of a run: if they are alike, and if they never are
 _MAX_STEPS = 200_000
 _ALIKE = 1e-3
 
@@ -33,7 +33,7 @@ def steady_rates(
         going = ~failed & (judged["regime"] == OSCILLATING) & (judged["amplitude"] >= least_swing)
         going &= found["cycles"] >= _CYCLES
         rates[rows] = np.where(going, judged["frequency"], 0)
-        sure = going & (found["unlike"] < _ALIKE) | (found["cycles"] >= _MOST_CYCLES)
+        sure = going & (found["unlike"] < _ALIKE) | (found["cycles"] >= _MAX_CYCLES)
         at_rest = (judged["regime"] != OSCILLATING) & (judged["doubt"] == 0) & (duration >= constants.max())
         if not len(rows := rows[~(sure | failed | at_rest)]):
             break

@@ -12,9 +12,9 @@ import pandas as pd
 
 from devsim.errors import DevsimError, quote
 from devsim.instruments.cells import as_cell, decimal_marks, is_botched, is_number, is_text, split_number
-from devsim.instruments.kinds import is_count_row, lead_of
 from devsim.instruments.labels import Unit, suffix_unit
 from devsim.instruments.layout import HEADING_LINES, Heading, Layout, cell_at, read_heading
+from devsim.instruments.row_kinds import is_count_row, lead_of
 from devsim.instruments.sheets import Sheet
 
 _OVERFLOW = 1e37  # SCPI's marks are 9.9e37 and 9.91e37

@@ -8,8 +8,8 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from devsim.instruments.cells import is_botched, is_number, is_text, split_number
-from devsim.instruments.kinds import Samples, lead_of
 from devsim.instruments.labels import quantity_named, read_label, read_unit
+from devsim.instruments.row_kinds import Samples, lead_of
 from devsim.instruments.sheets import SEPARATORS, Sheet, split_line
 
 HEADING_LINES = 6  # above the numbers, among which the names and units are sought

@@ -15,14 +15,15 @@ from devsim.config.options import with_defaults
 from devsim.errors import DevsimError, check_choice, quote, suggest, warn_once
 from devsim.instruments.binary.formats import read_binary
 from devsim.instruments.body import Body, listed, read_body
+from devsim.instruments.column_choice import with_roles
 from devsim.instruments.columns import assume_unit, from_label, name_columns, unique_names
 from devsim.instruments.commands import read
 from devsim.instruments.labels import Unit
 from devsim.instruments.layout import Layout, cell_at, find_layout
-from devsim.instruments.matching import matched
 from devsim.instruments.settings import LIMIT, Settings
 from devsim.instruments.sheets import Sheet, open_sheets
 from devsim.instruments.table import UNKNOWN_UNIT, Table
+from devsim.instruments.uneven_headings import match_heading
 
 DECIMALS = {"point": ".", "comma": ","}
 
@@ -59,18 +60,18 @@ def read_table(
         check_choice("--decimal", decimal, DECIMALS)
     with Field(None, str(path)).blame():
         if stored := read_binary(path, sheet):
-            return stored.chosen(columns).checked()
+            return with_roles(stored, columns).checked()
         found, layout, notes = _choose_sheet(open_sheets(path, encoding), sheet)
         body = read_body(found, layout, DECIMALS.get(decimal or ""))
         _check_width(found, layout, body)
-        heading = matched(found, layout, body) if found.separator else layout.heading
+        heading = match_heading(found, layout, body) if found.separator else layout.heading
         settings = Settings(found, layout, body.decimal)
         named = name_columns(body, heading, settings)
         limit = settings.number(LIMIT, "A")
         table = Table(
             str(path), named, body.lines, body.blocks, settings.as_dict(), limit, notes + body.notes
         )
-        return table.chosen(columns).checked()
+        return with_roles(table, columns).checked()
 
 
 def table_of(frame: pd.DataFrame, origin: str, columns: str | Mapping[str, Any] | None = None) -> Table:
@@ -78,16 +79,15 @@ def table_of(frame: pd.DataFrame, origin: str, columns: str | Mapping[str, Any] 
     units, roles, found = frame.attrs.get("units", {}), frame.attrs.get("roles", {}), []
     for position, (name, cells) in enumerate(frame.select_dtypes("number").items(), 1):
         column = from_label(str(name), position, cells.to_numpy(float), units.get(name, ""))
-        if (basis := frame.attrs.get("basis", {}).get(name)) is not None and units.get(
-            name
-        ):  # as it was read
+        basis = frame.attrs.get("basis", {}).get(name)
+        if basis is not None and units.get(name):  # as it was read
             column = replace(column, unit=Unit(units[name], known=basis != UNKNOWN_UNIT), basis=basis)
         found.append(assume_unit(replace(column, role=roles.get(name, column.role))))
     with Field(None, origin).blame():
         if not found or frame.empty:
             raise DevsimError("it holds no numbers. Pass columns such as 'time (s)' and 'voltage (V)'.")
         notes = list(frame.attrs.get("notes", []))
-        return Table(origin, unique_names(found), np.arange(len(frame)), notes=notes).chosen(columns)
+        return with_roles(Table(origin, unique_names(found), np.arange(len(frame)), notes=notes), columns)
 
 
 def _choose_sheet(sheets: list[Sheet], name: str | None) -> tuple[Sheet, Layout, list[str]]:

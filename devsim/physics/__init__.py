@@ -1,1 +1,1 @@
-"""Models and profiles: parse and check."""
+"""Models, devices, circuits and profiles: parse, check and compose."""

@@ -32,12 +32,12 @@ class Circuit:
     input_unit: str
     parts: Mapping[str, Part]
     parameters: Mapping[str, Parameter]
-    start: Mapping[str, float]  # by node or by state, in SI
-    steady: bool  # it starts from its steady state instead
-    spike: str  # the device whose spike is the circuit's, or a node that rises above `SPIKE_LEVEL`, or ""
-    spikes_at_node: bool
-    voltage: str  # the node that the `voltage` output shows, or "" for the default
-    current: str  # likewise, a part
+    start: Mapping[str, float] = field(default_factory=dict)  # by node or by state, in SI
+    steady: bool = False  # it starts from its steady state instead
+    spike: str = ""  # the device whose spike is the circuit's, or a node that rises above `SPIKE_LEVEL`
+    spikes_at_node: bool = False
+    voltage: str = ""  # the node that the `voltage` output shows, if not the default
+    current: str = ""  # likewise, a part
 
     @property
     def nodes(self) -> list[str]:

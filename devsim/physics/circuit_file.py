@@ -82,18 +82,8 @@ class _CircuitReader:
             raise get("input").error(
                 f"no source takes {input_name!r}. Write it as the value of one, or leave this out."
             )
-        circuit = Circuit(
-            input_name,
-            input_unit,
-            self.parts,
-            self.parameters,
-            {},
-            get("start").value == "steady",
-            "",
-            False,
-            "",
-            "",
-        )
+        steady = get("start").value == "steady"
+        circuit = Circuit(input_name, input_unit, self.parts, self.parameters, steady=steady)
         for link in circuit.of_kind("heat"):
             self.check_heat(link)
         get("outputs").mapping(SOURCES)

@@ -28,9 +28,8 @@ class Function:
     # "plain" takes and gives plain numbers, "same" one unit throughout, "root" halves its powers, "sign" drops it.
     units: Literal["plain", "same", "root", "sign"] = "plain"
     short_for: Rule | None = None  # (f, *operands) to what stands in its place everywhere but in print
-    names: Mapping[Target, str | None] = field(
-        default_factory=dict
-    )  # where it differs; None if there is none
+    # Its name in each target where that differs; None where the target has none.
+    names: Mapping[Target, str | None] = field(default_factory=dict)
     formula: Rule | None = None  # (f, *operands) to its value, for a target that has no name for it
     public: bool = True  # may a model call it?
 

@@ -211,7 +211,8 @@ class Model:
         return "V" if "voltage" in self.outputs else next(iter(self.states.values())).unit
 
     @functools.cached_property
-    def _demands(self) -> list[Node]:
+    def _required(self) -> list[Node]:
+        """The `require:` lines, and that no delay is negative."""
         return [*self.requirements, *(apply("ge", event.delay, 0) for event in self.events.values())]
 
     @functools.cached_property
@@ -225,7 +226,7 @@ class Model:
             for word, bound in parameter.bounds.items()
         }
         return bounds | {
-            as_text(demand): self.inline(demand) for demand in self._demands if demand is not TRUE
+            as_text(required): self.inline(required) for required in self._required if required is not TRUE
         }
 
     @functools.cached_property
@@ -244,9 +245,9 @@ class Model:
 
     def check_requirements(self, values: Mapping[str, Any]) -> None:
         """Refuse parameter values (in SI; arrays broadcast) that break a `require:` line or a delay."""
-        demands = [self.inline(requirement) for requirement in self._demands]
-        results = map(np.asarray, evaluator(demands)(values))
-        for requirement, inlined, holds in zip(self._demands, demands, results, strict=True):
+        tests = [self.inline(requirement) for requirement in self._required]
+        results = map(np.asarray, evaluator(tests)(values))
+        for requirement, inlined, holds in zip(self._required, tests, results, strict=True):
             if not holds.all():
                 first = int(np.argmin(holds))
                 given = {

@@ -220,7 +220,7 @@ class _ModelReader:
             holders[role], parameters[name] = name, replace(parameters[name], role=role)
         if not holders and not is_device:
             parameters = roles.with_customary_roles(parameters)
-        named = str(get("outputs").get("ambient").value).strip()  # the older way to declare it
+        named = str(get("outputs").get("ambient").value).strip()  # stored models declare the role so
         if roles.AMBIENT not in holders and named in parameters:
             parameters[named] = replace(parameters[named], role=roles.AMBIENT)
         return parameters

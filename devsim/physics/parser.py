@@ -17,7 +17,7 @@ MAX_LENGTH = 2000
 MAX_DEPTH = 100
 
 _ARITY = {name: function.arity for name, function in FUNCTIONS.items() if function.public}
-# Functions that came later reserve no name, since stored models may have a parameter such as `sign`.
+# The other functions reserve no name, since stored models may have a parameter such as `sign`.
 _RESERVED = ("pi", "exp", "log", "sqrt", "tanh", "atanh", "atan", "sin", "cos", "abs", "min", "max", "where")
 PI = Node("number", value=math.pi)
 

@@ -37,23 +37,42 @@ _KEYS = (
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Profile(Showable):
-    """Immutable; all values are SI. Get one from `devsim.load_profile`."""
+    """A model with one device's values. Get one from `devsim.load_profile`, or from a fit.
+
+    A profile never changes: `replace` returns a new one. All its values are in SI. The settings from `dt` to
+    `threshold_noise` are for networks, and one that is None is chosen from the physics or left out.
+
+    Attributes:
+        name: What reports call it.
+        parameters: Each parameter's value, by name.
+        spread: Standard deviations from device to device, by name, as shares of the value: 0.05 is 5 %.
+        source: Where the equations and values come from.
+        provenance: Of a fitted profile: the verdict, the files, and under "parameters" each value's origin.
+        dt: The length of one time step, in seconds.
+        substeps: How many parts each step is solved in.
+        integrator: "exponential" or "euler".
+        input_scale: The drive, in volts or amperes, for each unit of a network's input.
+        input_offset: The drive at an input of 0.
+        drive_range: The lowest and the highest drive that the driver can deliver.
+        threshold_noise: The threshold's standard deviation from cycle to cycle, as a share of its distance
+            from rest.
+    """
 
     name: str
     model: Model
     parameters: Mapping[str, float]
-    spread: Mapping[str, float]  # device-to-device standard deviation, as a share of the value
+    spread: Mapping[str, float]
     dt: float | None
     integrator: str
     substeps: int
     input_scale: float | None
     input_offset: float | None
-    threshold_noise: float | None  # from cycle to cycle, as a share of the distance from rest to threshold
+    threshold_noise: float | None
     source: str
-    provenance: Mapping[str, Any]  # of a fitted profile; its "parameters" say where each value came from
+    provenance: Mapping[str, Any]
     correlations: Correlations = field(default_factory=dict)  # within the spread
     covariance: Covariance | None = None  # of the errors of fitted values
-    drive_range: tuple[float, float] | None = None  # the lowest and highest drive that a network can deliver
+    drive_range: tuple[float, float] | None = None
 
     @property
     def reset(self) -> str:
@@ -92,7 +111,16 @@ class Profile(Showable):
         return {name: value for name, value in self.parameters.items() if name not in own}
 
     def replace(self, **changes: Any) -> Profile:
-        """Return a checked copy with new parameters or settings, such as `R_s="2 ohm", dt="10 ns"`."""
+        """Return a copy with new values, as in `replace(R_s="2 ohm", dt="10 ns")`.
+
+        Args:
+            **changes: Parameters or settings, each a number in SI or text with its unit. A device also takes
+                its bench's, such as `R_s` and `C_m`. `V_th={"spread": "5 %"}` sets a spread. For a circuit's
+                names, write `**{"X2.V_th": "2 V"}`.
+
+        Raises:
+            DevsimError: For an unknown name, a wrong unit, or a value that the model does not allow.
+        """
         return self.changed(Field.of(changes, f"{self.name}.replace()"))
 
     def changed(self, changes: Field) -> Profile:
@@ -154,7 +182,12 @@ class Profile(Showable):
         return {"format": FORMAT, "name": self.name, "parameters": parameters, **settings, **copied}
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
-        """Write a YAML file that loads as this very profile."""
+        """Write a YAML file that loads as this very profile. It holds the equations too, so it stands alone.
+
+        Args:
+            path: The file to write.
+            overwrite: Whether to replace an existing file, which is otherwise an error.
+        """
         if not overwrite:
             check_new(path, "Choose another name, or pass overwrite=True.")
         write_text(Path(path), dump_yaml(self.to_dict()))
@@ -207,7 +240,18 @@ ProfileLike = Profile | str | os.PathLike[str] | Mapping[str, Any]
 
 
 def load_profile(profile: ProfileLike) -> Profile:
-    """Return the profile that a built-in name, a path or a mapping describes."""
+    """Load a device, neuron, circuit or synapse, and check its equations, units and values.
+
+    Args:
+        profile: A built-in name such as "vo2_switch", the path of a YAML file, or a mapping with that file's
+            keys. A `Profile` is returned as it is. `devsim profiles` lists the built-in names.
+
+    Returns:
+        A `Profile`, with all values in SI.
+
+    Raises:
+        DevsimError: With the file, the line and what to write there.
+    """
     if isinstance(profile, Profile):
         return profile
     if isinstance(profile, Mapping):

@@ -27,7 +27,7 @@ UNITS = {
     ENDURANCE: "1",
     **dict.fromkeys(DEFECTS, "1"),
 }
-# Before models could declare roles, these names stood for them.
+# In a model that declares no role, these names stand for theirs. Stored models rely on it.
 _BY_NAME = dict(
     zip(
         ("R_s", "N", "G_min", "G_max", "V_read", "t_read", *DEFECTS),

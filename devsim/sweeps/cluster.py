@@ -13,7 +13,7 @@ from devsim.errors import DevsimError, DevsimWarning, quote
 from devsim.sweeps.parts import Job, Result
 from devsim.sweeps.resumable import Finished
 
-_PATIENCE = 20  # seconds, for a scheduler or a worker to appear
+_TIMEOUT = 20  # seconds, for a scheduler or a worker to appear
 _MAX_CONNECTIONS = 5
 _RESUME = "A run folder keeps what has finished: add --resume."
 
@@ -27,7 +27,7 @@ def on_cluster(work: Callable[[Job], Result], jobs: Sequence[Job], address: str)
     left, remedy = dict(enumerate(jobs)), "Write the address that 'dask scheduler' prints."
     for _ in range(_MAX_CONNECTIONS):
         try:
-            client = distributed.Client(address, timeout=_PATIENCE, set_as_default=False)
+            client = distributed.Client(address, timeout=_TIMEOUT, set_as_default=False)
         except (OSError, ValueError, TypeError) as error:
             raise DevsimError(f"scheduler: {quote(address)} does not answer ({error}). {remedy}") from None
         with client:
@@ -75,7 +75,7 @@ def _outcomes(
 
 def _await_arrival(client: Any, arrivals: Any, address: str) -> bool:
     """Return False if the scheduler is lost first. Dask itself would wait for workers without end."""
-    checked = staffed = time.monotonic()
+    checked = had_workers = time.monotonic()
     warned = False
     while not arrivals.has_ready():
         time.sleep(0.01)
@@ -85,11 +85,11 @@ def _await_arrival(client: Any, arrivals: Any, address: str) -> bool:
             continue
         checked = now
         if client.nthreads():
-            staffed, warned = now, False
+            had_workers, warned = now, False
         elif not warned:
             _warn(f"scheduler: {quote(address)} has no workers.")
             warned = True
-        elif now - staffed > _PATIENCE:
+        elif now - had_workers > _TIMEOUT:
             raise DevsimError(
                 f"scheduler: it has no workers. Start one with 'dask worker {address}'. {_RESUME}"
             )
@@ -97,7 +97,7 @@ def _await_arrival(client: Any, arrivals: Any, address: str) -> bool:
 
 
 def _warn(problem: str) -> None:
-    warnings.warn(f"{problem} Waiting for up to {_PATIENCE} s.", DevsimWarning, stacklevel=2)
+    warnings.warn(f"{problem} Waiting for up to {_TIMEOUT} s.", DevsimWarning, stacklevel=2)
 
 
 def _itself(value: Any) -> Any:

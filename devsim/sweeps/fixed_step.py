@@ -19,7 +19,7 @@ from devsim.solver.solve import MAX_STEPS, Outcome
 
 
 def step_of(profile: Profile, duration: float) -> float:
-    """Return the step in seconds, having checked that the profile can take this road."""
+    """Return the step in seconds, having checked that the profile can be run in fixed steps."""
     if SPIKE not in profile.model.events:
         raise DevsimError("backend: gpu sees only spikes, and the model has no 'spike' event. Use cpu.")
     profile = with_time_step(profile)

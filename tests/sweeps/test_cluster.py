@@ -16,7 +16,7 @@ pytestmark = pytest.mark.long
 def start(tmp_path, monkeypatch):
     """Start Dask's programs on the loopback address, each in a process that can be killed."""
     pytest.importorskip("distributed")
-    monkeypatch.setattr(dask_cluster, "_PATIENCE", 3)
+    monkeypatch.setattr(dask_cluster, "_TIMEOUT", 3)
     started, file = [], tmp_path / "scheduler.json"
 
     def launch(program, *options):

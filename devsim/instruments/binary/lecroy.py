@@ -39,9 +39,8 @@ def open_file(path: Path, stack: ExitStack) -> Contents:
     if len(data) < at + sum(blocks):
         raise Damaged(f"got {len(data) - at:,} of its {sum(blocks):,} bytes")
     points, segments = about["points"], max(about["segments"], 1)
-    is_sound = (
-        blocks[_COUNTS] == points * kind.itemsize and len(data) <= at + sum(blocks) + 2
-    )  # and a line's end
+    longest = at + sum(blocks) + 2  # a line's end may follow
+    is_sound = blocks[_COUNTS] == points * kind.itemsize and len(data) <= longest
     is_sound &= 0 <= about["first_valid"] <= about["last_valid"] <= points and not points % segments
     if not (is_sound and about["gain"] and math.isfinite(about["gain"] + about["offset"])):
         raise Damaged("its descriptor does not fit its samples")

@@ -19,7 +19,7 @@ _ASK = "which therefore stay unnamed. Say which is what with --columns."
 _OPTIONAL = re.compile(r"(?i)(comment|note|remark|status|flag|event|marker|label|error|kommentar)s?|.*[=:].*")
 
 
-def matched(sheet: Sheet, layout: Layout, body: Body) -> Heading:
+def match_heading(sheet: Sheet, layout: Layout, body: Body) -> Heading:
     """Return the heading of a text file's table by position, and note how it was matched."""
     heading = layout.heading
     if not (cells := heading.names or heading.units):

@@ -7,7 +7,7 @@ from devsim.compiler.llvm.language import Floats, Table, call, lane
 LANES = 8
 
 
-class Probe:
+class FixedStepRun:
     advance: int  # from the states, the drive and the coefficients, to the next states and the spike
     states: int
     size: int  # of all that it takes
@@ -17,14 +17,12 @@ class Probe:
     enough: float  # spikes, after which a drive needs no more steps
     given: Table  # what `advance` takes at the start
     drives: Table
-    found: (
-        Table  # for each drive: its spikes, the steps with any, and the substeps from the first to the second
-    )
+    found: Table  # for each drive: its spikes, the steps with any, and the substeps between the first two
     now: Floats
     out: Floats
 
 
-def probe(run: Probe) -> None:
+def count_spikes(run: FixedStepRun) -> None:
     place = lane()
     for _ in range(run.blocks):
         for i in range(run.size):
