@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import inspect
 import warnings
 from collections.abc import Hashable, Iterable
 from numbers import Integral
@@ -24,7 +25,15 @@ def warn_once(message: str, key: Hashable = None) -> None:
     key = message if key is None else key
     if key not in _warned:
         _warned.add(key)
-        warnings.warn(message, DevsimWarning, stacklevel=3)
+        warnings.warn(message, DevsimWarning, stacklevel=_users_level())
+
+
+def _users_level() -> int:
+    """Return the stack level of the nearest call from outside devsim, so that a warning shows the user's line."""
+    frame, level = inspect.currentframe(), 0
+    while frame and frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "devsim":
+        frame, level = frame.f_back, level + 1
+    return level
 
 
 def quote(value: object, limit: int = 80) -> str:

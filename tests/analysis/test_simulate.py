@@ -77,6 +77,13 @@ def test_too_short_a_run_is_said_to_be():
             assert devsim.simulate("vo2_switch", 5, duration).warnings
 
 
+def test_a_warning_points_at_the_users_own_line():
+    with pytest.warns(devsim.DevsimWarning) as caught:
+        devsim.simulate("vo2_switch", 5, "10 us")
+        devsim.sweep("vo2_switch", {"drive": [5, 5.5]}, duration="10 us")
+    assert len(caught) > 1 and {warning.filename for warning in caught} == {__file__}
+
+
 def test_cycles_before_a_step_do_not_count_after_it():
     with pytest.warns(devsim.DevsimWarning, match="not settled"):
         assert devsim.simulate("vo2_switch", "step:5V:0V:0.98ms", "1 ms").regime == "silent"
