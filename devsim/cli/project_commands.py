@@ -91,7 +91,7 @@ def report(
     formats = [] if figures is None and width is None else read_formats("pdf" if figures is None else figures)
     inches, run_folder = read_width("--width", COLUMN if width is None else width), RunFolder(folder)
     run_folder.read_record()
-    path = write_report(run_folder, out and RunFolder.create(out, "report").path)
+    path = write_report(run_folder, out and RunFolder.create(out, "report").path, figures=not formats)
     printed = write_figures(run_folder, path.parent, formats, inches) if formats else []
     if json:
         return print_json({"report": str(path)} | ({"figures": list(map(str, printed))} if formats else {}))

@@ -83,7 +83,7 @@ def _of_table(table: pd.DataFrame) -> dict[str, View]:
         raise DevsimError("plot: the table is empty. Select some rows.")
     try:
         if "switching_points" in about:
-            return iv_figures.iv_views({name: table[name].to_numpy() for name in iv_figures.COLUMNS}, about)
+            return _of_iv(table)
         if "summary" in about:
             return sweep_views(table, about["summary"] | {"units": about["units"]})[0]
     except (KeyError, AttributeError) as error:
@@ -91,3 +91,12 @@ def _of_table(table: pd.DataFrame) -> dict[str, View]:
             f"plot: the table lacks a column ({error}). Select rows, and keep the columns."
         ) from error
     return column_views(table_of(table, "plot"))[0]
+
+
+def _of_iv(table: pd.DataFrame) -> dict[str, View]:
+    points, volts = table.attrs["switching_points"], table.voltage
+    if len(table) < table.attrs["points"]:  # a selection; its folds may lie a little beyond its rows
+        margin = 0.05 * (volts.max() - volts.min())
+        points = [each for each in points if volts.min() - margin <= each["voltage"] <= volts.max() + margin]
+    columns = {name: table[name].to_numpy() for name in iv_figures.COLUMNS}
+    return iv_figures.iv_views(columns, table.attrs | {"switching_points": points})

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from devsim.config.field import Field
+from devsim.config.units import format_quantity
 from devsim.errors import DevsimError, quote
 from devsim.experiment.document import Document, document_of, load_document
 from devsim.experiment.kinds import carry_out
@@ -31,9 +32,16 @@ class Run(dict[str, Any], Showable):
 
     def __repr__(self) -> str:
         """`dict(run)` shows everything."""
-        accuracies = {name: each["final_accuracy"] for name, each in self.get("methods", {}).items()}
-        figures = [f"{name} {100 * accuracy:.1f} %" for name, accuracy in accuracies.items()]
-        return f"Run({'; '.join([self.get('folder', ''), *figures])}; keys: {', '.join(self)})"
+        shares = {name: each["final_accuracy"] for name, each in self.get("methods", {}).items()}
+        shares |= {key: self[key] for key in ("accuracy", "error") if self.get(key) is not None}
+        figures = [self[key] for key in ("regime", "verdict") if key in self]
+        figures += [f"{name} {100 * share:.3g} %" for name, share in shares.items()]
+        figures += [
+            f"{key} {format_quantity(self[key], unit)}"
+            for key, unit in (("frequency", "Hz"), ("threshold", "V"), ("hold", "V"))
+            if isinstance(self.get(key), float)
+        ]
+        return f"Run({', '.join([self.get('folder', ''), *figures])})"
 
 
 def run(
@@ -60,7 +68,7 @@ def run(
         document = _document(experiment, {})
     else:
         from devsim.experiment.training.own import Own
-        from devsim.experiment.training.subjects import stand_in_profile
+        from devsim.experiment.training.own_network import stand_in_profile
 
         own = Own(network, data, list(hooks) if isinstance(hooks, Sequence) else [hooks], loss)
         document = replace(_document(experiment, stand_in_profile(own)), own=own)

@@ -68,7 +68,7 @@ def _columns(columns: list[Column], time: Column | None, rows: np.ndarray) -> Vi
         kept = _kept(rows, column.values)
         _draw(ax, (time.values if time else rows)[kept], column.values[kept])
         remark = ", unit assumed" * ("assumed" in column.basis)
-        ax.set_title(short(column.name) + (f": {column.role}" if column.role else "") + remark)
+        ax.set_title(short(column.name) + remark)
         _label(ax.xaxis, "time", time) if time else label_axis(ax.xaxis, "row")
         _label(ax.yaxis, column.role.replace("_", " "), column)
 
@@ -115,7 +115,8 @@ def _curve(pairs: Pairs, rows: np.ndarray) -> View:
         _label(ax.yaxis, f"|{up.role}|" if folded else up.role, up)
 
     panels = {"linear": partial(panel, is_log=False), "logarithmic": partial(panel, is_log=True)}
-    return View(panels, *_numbers([column for pair in pairs for column in pair]), height=3.4)
+    main = "logarithmic" if pairs[0][1].role == "resistance" else None
+    return View(panels, *_numbers([column for pair in pairs for column in pair]), height=3.4, main=main)
 
 
 def _kept(rows: np.ndarray, values: np.ndarray) -> np.ndarray:

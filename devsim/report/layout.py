@@ -30,7 +30,7 @@ def draw(view: View, width: float | None = None, for_print: bool = False) -> Res
     rows = math.ceil(count / max(min(view.across, int((width or PAGE) / narrowest)), 1))
     columns = math.ceil(count / rows)
     width = width or (PAGE if view.across == 1 else min(PAGE, _WIDEST_PANEL * columns))
-    row = min(view.height * size / _SCREEN, 0.2 + 0.7 * width / columns)
+    row = min(view.height * size / _SCREEN, 0.55 + view.slope * width / columns)
     if for_print:
         row = min(row, max((_TALLEST - 1) / rows, 0.7 * row))
     with matplotlib.rc_context(style.settings(size)):

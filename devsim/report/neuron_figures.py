@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from devsim.config.units import Dimension, dimension_of
+from devsim.errors import DevsimError
+from devsim.physics.dimensions import Kind, kind_of
+from devsim.physics.model import Model
 from devsim.physics.profile import Profile
 from devsim.report.axes import colour_bar, label_axis, logarithmic
 from devsim.report.style import COLOURS, GREY, line_look, marker, short
@@ -34,7 +39,7 @@ def neuron_views(folder: RunFolder, inspected: Mapping[str, Any], profile: Profi
         spikes = folder.read_table("raster.csv")
         views["raster"] = _raster(spikes, inspected["layers"], inspected["traced"]["steps"], dt)
     if inspected.get("outputs"):
-        views["outputs"] = _analogue_outputs(folder.read_table("outputs.csv"), inspected["outputs"], dt)
+        views["outputs"] = _analogue_outputs(folder.read_table("outputs.csv"), inspected["outputs"], profile)
     if inspected.get("time_constants"):
         views["time_constants"] = _time_constants(folder.read_table("time_constants.csv"))
     return views
@@ -62,18 +67,31 @@ def _time_constants(table: pd.DataFrame) -> View:
     return View(panels, table, dict.fromkeys(("device", "start", "learned"), "s"), height=2.6)
 
 
-def _analogue_outputs(table: pd.DataFrame, outputs: Mapping[str, str], dt: float) -> View:
+def _analogue_outputs(table: pd.DataFrame, outputs: Mapping[str, str], profile: Profile) -> View:
+    dt = profile.dt or 1
+
     def panel(ax: Any, layer: str) -> None:
         values = table[table.layer == layer].pivot(index="neuron", columns="step", values="value")
         extent = (0, values.shape[1] * dt, -0.5, len(values) - 0.5)
         image = ax.imshow(values, aspect="auto", origin="lower", extent=extent, interpolation="nearest")
-        colour_bar(ax, image, f"{short(outputs[layer])}, in SI", "")
+        colour_bar(ax, image, short(outputs[layer]), _unit_of(outputs[layer], profile.model))
         ax.set_title(short(layer_title(layer)))
         label_axis(ax.xaxis, "time", "s")
         label_axis(ax.yaxis, "device", whole=True)
 
     panels = {layer_title(layer): partial(panel, layer=layer) for layer in outputs}
     return View(panels, table.assign(time=(table.step + 1) * dt), {"time": "s"})
+
+
+def _unit_of(name: str, model: Model) -> str:
+    """Of a state or a named quantity. A user's own network may have layers of another model, hence "SI"."""
+    declared = {**model.parameters, **model.states, **model.unknowns}
+    kinds: dict[str, Kind] = {key: dimension_of(each.unit) for key, each in declared.items()}
+    kinds[model.input] = dimension_of(model.input_unit)
+    for key, node in (*model.quantities.items(), *model.outputs.items()):
+        with suppress(DevsimError):
+            kinds.setdefault(key, kind_of(node, kinds))
+    return str(kinds[name]) if isinstance(kinds.get(name), Dimension) else "SI"
 
 
 def _membrane_trace(trace: pd.DataFrame, profile: Profile) -> View:
@@ -125,8 +143,6 @@ def cost_per_step(monitor: pd.DataFrame) -> View:
             look = line_look(index, len(layers)) | {"marker": marker(index) * (len(rows) <= 50), "ms": 2.5}
             ax.plot(rows.step, rows[column], label=short(layer_title(layer)), **look)
         ax.set_ylim(0, 1.08 * table[column].fillna(0).max() or 1)
-        if table[column].isna().all():
-            ax.text(0.5, 0.5, "the layers pass on no spikes", ha="center", color=GREY, transform=ax.transAxes)
         label_axis(ax.xaxis, "time step", whole=True)
         label_axis(ax.yaxis, title, unit)
 
@@ -134,4 +150,6 @@ def cost_per_step(monitor: pd.DataFrame) -> View:
         "spike_rate": partial(lines, column="spike_rate", title="neurons that fire", unit="%"),
         "memory": partial(lines, column="kept", title="memory kept for the backward pass", unit="B"),
     }
+    if table.spike_rate.isna().all():  # the layers pass on no spikes
+        del panels["spike_rate"]
     return View(panels, table, {"kept": "B"}, height=2.8)

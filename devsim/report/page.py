@@ -35,11 +35,11 @@ _templates.filters["shown"] = shown
 _templates.globals |= {"words": fit_words, "titles": METHOD_TITLES, "equations_of": equation_lines}
 
 
-def write_report(folder: RunFolder, target: Path | None = None) -> Path:
-    """Write report.html and figures/ into `target`, by default the run folder. Return the page's path."""
+def write_report(folder: RunFolder, target: Path | None = None, figures: bool = True) -> Path:
+    """Write report.html, and figures/ if asked, into `target`: by default the run folder. Return the page's path."""
     (views, values), target = folder_views(folder), target or folder.path
     with reading(folder):
-        images = _images(views, target / "figures")
+        images = _images(views, target / "figures" if figures else None)
         page = _templates.get_template(f"{values['kind']}.html").render(values, images=images)
     write_text(target / "report.html", page)
     return target / "report.html"

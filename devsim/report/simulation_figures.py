@@ -108,8 +108,10 @@ def _phase_portrait(trace: Columns, model: Model, settled: int) -> dict[str, Vie
     units = {name: unit for names, unit in _rows(model)[model.needs_drive :] for name in names}
     rows = slice(-max(_PORTRAIT_POINTS, settled), None)
     table = {name: trace[name][rows] for name in ("time", *list(units)[:2])}
+    if len(table) == 3 and _on_a_line(*list(table.values())[1:]):
+        table.popitem()
     if len(table) == 2:
-        ((x, unit),) = units.items()
+        x, unit = next(iter(units.items()))
         steps = np.diff(table["time"])
         with np.errstate(all="ignore"):  # an event's time stands twice, which breaks the line there
             rate = np.where(steps > 0, np.diff(table[x]) / steps, np.nan)
@@ -129,6 +131,12 @@ def _phase_portrait(trace: Columns, model: Model, settled: int) -> dict[str, Vie
 
     view = View({"phase_portrait": panel}, table, units | {"time": "s"}, height=3.6, in_report=False)
     return {"phase_portrait": view}
+
+
+def _on_a_line(x: np.ndarray, y: np.ndarray) -> bool:
+    """Such as the current through a plain resistor, which tells nothing new."""
+    with np.errstate(all="ignore"):
+        return len(x) > 2 and not abs(np.corrcoef(x, y)[0, 1]) < 1 - 1e-12
 
 
 def _raster(ax: Any, trains: Columns, duration: float) -> None:

@@ -64,7 +64,7 @@ def forgetting_curves(accuracy: pd.DataFrame, methods: Mapping[str, Any]) -> Vie
             ax.fill_between(rows.after_task, rows["min"], rows["max"], color=look["color"], alpha=0.15, lw=0)
         ax.set(title=METHOD_TITLES[method], ylim=(max(0, learned.accuracy.min() - 0.05), 1.01))
         ax.grid(axis="y", alpha=0.25)
-        label_axis(ax.xaxis, "after learning task", whole=True)
+        label_axis(ax.xaxis, "tasks learned", whole=True)
         label_axis(ax.yaxis, "test accuracy", "%")
 
     panels = {name: partial(panel, method=name) for name in seeds.method.unique()}

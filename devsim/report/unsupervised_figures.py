@@ -38,8 +38,8 @@ def learned_weights(table: pd.DataFrame, names: np.ndarray, shape: Sequence[int]
         ax.tick_params(length=0)
         ax.spines[:].set_visible(False)
 
-    inches = float(np.clip(7.5 * picture.shape[0] / picture.shape[1], 2, 7))
-    return View({"weights": panel}, {"class": names} | dict(table.items()), across=1, height=inches)
+    slope, numbers = 0.7 * picture.shape[0] / picture.shape[1], {"class": names} | dict(table.items())
+    return View({"weights": panel}, numbers, across=1, height=7, slope=max(slope - 0.1, 0.15))
 
 
 def accuracy_curves(table: pd.DataFrame) -> View:

@@ -21,6 +21,7 @@ class View:
     across: int = 3  # the most panels side by side; 1 stacks them at the full width
     narrowest: float = 2.4  # a panel's least width in inches, below which fewer stand side by side
     height: float = 3.0  # of a row of panels on a screen, in inches
+    slope: float = 0.6  # a narrow panel is lower: it gains this much height for each inch of its width
     share: str = ""  # the axes that all panels have in common: "x", "y" or "xy"
     main: str | None = None  # the panel for a lone axes, if not the first
     legend_title: str | None = None

@@ -34,7 +34,7 @@ def wafer_views(table: pd.DataFrame, curves: pd.DataFrame, results: Mapping[str,
 
 def _curves(table: pd.DataFrame, curves: pd.DataFrame, series: Mapping[str, Any]) -> View:
     sources, works = curves.source.unique(), table.status == "working"
-    devices = pd.factorize(table.group.fillna(table.file))[0]
+    devices = pd.factorize(table.group.astype("string").fillna(table.file))[0]
 
     def panel(ax: Any, name: str, title: str) -> None:
         for source in sources[:: math.ceil(len(sources) / _MAX_CURVES)]:
@@ -70,7 +70,7 @@ def _scale(ax: Any, side: str, values: pd.Series, name: str, unit: str) -> None:
 
 def _distributions(table: pd.DataFrame, units: Mapping[str, str], undetermined: list[str]) -> View:
     """Where most files determine a parameter, those that do not are left out."""
-    left_open, columns = table.undetermined.fillna("").astype(str).str.split(), {}
+    left_open, columns = table.undetermined.astype("string").fillna("").str.split(), {}
     for name in (*units, "error"):
         parameter = name.removeprefix("parameter.")
         counts = [parameter in undetermined or parameter not in names for names in left_open]

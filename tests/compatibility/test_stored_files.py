@@ -10,6 +10,7 @@ import safetensors.torch
 import torch
 
 import devsim
+from tests.compatibility.records import record, within
 
 KINDS = ("simulate", "sweep", "fit", "train", "train_sweep")
 CHECKPOINT = "runs/train/checkpoints/ewc-strength100-seed0.safetensors"
@@ -19,19 +20,6 @@ CHECKPOINT = "runs/train/checkpoints/ewc-strength100-seed0.safetensors"
 def stored(tmp_path, monkeypatch):
     shutil.copytree(Path(__file__).with_name("format1"), tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
-
-
-def record(folder):
-    return json.loads(Path(folder, "run.json").read_text("utf-8"))
-
-
-def within(old, new):
-    """Is everything in `old` still in `new`?"""
-    if isinstance(old, dict):
-        return isinstance(new, dict) and all(
-            key in new and within(value, new[key]) for key, value in old.items()
-        )
-    return old == new
 
 
 def test_a_profile_and_its_model():

@@ -12,12 +12,12 @@ from devsim.errors import warn_once
 from devsim.experiment.document import Document
 from devsim.experiment.progress import Progress
 from devsim.experiment.training.inspection import inspect_network, weight_sizes
+from devsim.experiment.training.own_network import as_built
 from devsim.experiment.training.process_group import joined_group
 from devsim.experiment.training.results import results_of
 from devsim.experiment.training.scores import tables
 from devsim.experiment.training.selection import total_epochs, train
 from devsim.experiment.training.settings import read_experiment
-from devsim.experiment.training.subjects import as_built
 from devsim.experiment.training.tasks import build_tasks
 from devsim.experiment.training.torch_device import choose_device
 from devsim.experiment.training.trial_network import network_of

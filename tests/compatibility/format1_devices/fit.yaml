@@ -1,0 +1,5 @@
+format: 1
+kind: fit
+profile: ideal_switch
+data: [loops/A_1.csv]
+compare: [selector]
