@@ -14,9 +14,9 @@ import numpy as np
 from devsim.analysis.load_line import LoadLine, load_line
 from devsim.analysis.relaxation import OFF, ON, RelaxationOscillator, oscillator_of
 from devsim.analysis.source_meter import SourceMeter
-from devsim.analysis.stability import time_constants
 from devsim.analysis.steady_rate import steady_rates
 from devsim.analysis.switching_points import SwitchingPoint, switching_points
+from devsim.analysis.time_constants import time_constants
 from devsim.compiler.adjoint import derivative
 from devsim.config.units import format_quantity
 from devsim.errors import DevsimError

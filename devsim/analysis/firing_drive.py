@@ -7,7 +7,7 @@ import numpy as np
 from devsim.analysis.drive_range import LADDER, TOO_STRONG, TOO_WEAK, WITHIN, find_range
 from devsim.analysis.locking import firing_members
 from devsim.analysis.regime import LATCHED, OSCILLATING, judge
-from devsim.analysis.stability import time_constants
+from devsim.analysis.time_constants import time_constants
 from devsim.physics.expression import evaluate
 from devsim.physics.model import SPIKE
 from devsim.physics.profile import Profile

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from devsim.analysis.regime import OSCILLATING, judge
-from devsim.analysis.stability import time_constants
+from devsim.analysis.time_constants import time_constants
 from devsim.physics.model import Model
 from devsim.solver.drive import UNIT_DRIVE
 from devsim.solver.solve import solver_of

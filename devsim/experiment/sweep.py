@@ -22,7 +22,7 @@ from devsim.runs.folder import RunFolder, versions
 from devsim.solver.drive import drive_files
 from devsim.sweeps.grid import SweepGrid, read_grid
 from devsim.sweeps.parts import Parts
-from devsim.sweeps.points import RESULT, result_of
+from devsim.sweeps.points import RESULT, result_dtype
 from devsim.sweeps.resumable import resumable_map
 from devsim.sweeps.solve import solve_parts
 from devsim.sweeps.table import tabulate
@@ -46,7 +46,7 @@ def run_sweep(document: Document, out: Path | None, resume: bool, progress: Prog
         parts = _SolvedParts(folder)
     else:
         parts = _FirstParts(record, out)
-    results = np.empty(grid.size, result_of(grid))
+    results = np.empty(grid.size, result_dtype(grid))
     progress.start(grid.size)
     solve = partial(solve_parts, grid, settings=document.settings)
     for part, found, fresh in resumable_map(solve, grid.parts(), parts):

@@ -17,7 +17,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from devsim.analysis.stability import shortest_time_constant
+from devsim.analysis.time_constants import shortest_time_constant
 from devsim.compiler.roots import explicit
 from devsim.errors import DevsimError
 from devsim.export.notation import plain_name

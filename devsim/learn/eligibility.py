@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from devsim.analysis.stability import retention
+from devsim.analysis.time_constants import retention
 from devsim.nn.carry import Slot, Stream, check_spiking
 from devsim.nn.context import context, joining
 from devsim.nn.neurons import Neurons

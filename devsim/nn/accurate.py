@@ -14,8 +14,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from devsim.analysis.demands import driver_current, reversed_margin
-from devsim.analysis.time_step import window_of
+from devsim.analysis.electrical_stress import driver_current, reversed_margin
+from devsim.analysis.oscillation_window import window_of
 from devsim.compiler.roots import explicit
 from devsim.errors import DevsimError
 from devsim.nn.carry import check_spiking

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from devsim.analysis.time_step import window_of
+from devsim.analysis.oscillation_window import window_of
 from devsim.errors import DevsimError, quote, warn_once
 from devsim.nn.context import Passes, using
 from devsim.nn.folded import as_use, running

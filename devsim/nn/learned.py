@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 
-from devsim.analysis.stability import decay_rates
+from devsim.analysis.time_constants import decay_rates
 from devsim.compiler.algebra import expand_extrema
 from devsim.compiler.coefficients import compile_coefficients
 from devsim.compiler.program import Program

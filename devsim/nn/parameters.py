@@ -13,7 +13,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from devsim.analysis.firing_range import analogue_mapping, input_mapping, range_advice
+from devsim.analysis.firing_range import range_advice
+from devsim.analysis.input_scale import analogue_mapping, input_mapping
 from devsim.analysis.stability import check_stable
 from devsim.analysis.steady_start import settled_states
 from devsim.analysis.time_step import check_oscillates, step_advice, with_time_step

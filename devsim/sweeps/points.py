@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from devsim.analysis.can_oscillate import can_oscillate, has_window
 from devsim.analysis.locking import MEMBER, firing_members, judge_members
-from devsim.analysis.oscillation_window import can_oscillate, has_window
 from devsim.analysis.regime import DOUBTS, FAILED, FIGURES, INVALID, OSCILLATING, judge
 from devsim.physics.model import Model
 from devsim.solver.solve import FAILURES, solver_of
@@ -26,7 +26,7 @@ RESULT = np.dtype(
 )
 
 
-def result_of(grid: SweepGrid) -> np.dtype:
+def result_dtype(grid: SweepGrid) -> np.dtype:
     """Return RESULT; for a circuit, with a MEMBER for each device that can spike."""
     members = len(firing_members(grid.profile.model)) if grid.backend == "cpu" else 0
     return np.dtype([*RESULT.descr, ("members", MEMBER, (members,))]) if members else RESULT
@@ -41,7 +41,7 @@ def notes(model: Model) -> list[str]:
 def solve_points(grid: SweepGrid, part: range, stop: np.ndarray | None = None) -> np.ndarray:
     """Return a RESULT for each point. Another thread ends the work early by setting `stop[0]`."""
     model, values = grid.profile.model, grid.values(np.arange(part.start, part.stop))
-    results = np.zeros(len(part), result_of(grid))
+    results = np.zeros(len(part), result_dtype(grid))
     broken = np.broadcast_to(model.first_broken(values), len(part))
     results["regime"], results["note"] = INVALID, len(DOUBTS) + len(FAILURES) + broken
     if (valid := broken < 0).any():
@@ -62,7 +62,7 @@ def _solve_valid(grid: SweepGrid, values: dict[str, Any], stop: np.ndarray | Non
     else:
         outcome = solver_of(model).many(values, grid.waveform, gains, grid.duration, grid.tolerance, stop)
     found = judge(model, values, outcome, grid.duration, grid.waveform.steady_from(grid.duration) is not None)
-    results, status = np.zeros(len(gains), result_of(grid)), outcome.summaries["status"]
+    results, status = np.zeros(len(gains), result_dtype(grid)), outcome.summaries["status"]
     for name in (*FIGURES, "spike_count"):
         results[name] = found[name]
     results["regime"] = np.where(status, FAILED, found["regime"])

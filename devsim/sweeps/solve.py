@@ -12,14 +12,14 @@ from devsim.config.field import Field
 from devsim.solver.solve import solver_of, stop_flag
 from devsim.sweeps.cluster import on_cluster
 from devsim.sweeps.grid import SweepGrid
-from devsim.sweeps.points import result_of, solve_points
+from devsim.sweeps.points import result_dtype, solve_points
 from devsim.sweeps.processes import cores
 from devsim.sweeps.resumable import Finished, in_threads, in_turn
 from devsim.sweeps.table import tabulate
 
 
 def solve_grid(grid: SweepGrid, given: Field) -> pd.DataFrame:
-    results = np.empty(grid.size, result_of(grid))
+    results = np.empty(grid.size, result_dtype(grid))
     # Nothing is stored on the way, so threads take fewer parts: each costs a millisecond of Python.
     parts = grid.parts(6 * _threads(given)) if given.get("scheduler").value is None else grid.parts()
     for part, found in solve_parts(grid, parts, given):

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import devsim
 from devsim.analysis.drive_range import LADDER, TOO_STRONG, TOO_WEAK, WITHIN, find_range
-from devsim.analysis.time_step import window_of
+from devsim.analysis.oscillation_window import window_of
 from tests.support import switch_window
 
 

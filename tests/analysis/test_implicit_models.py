@@ -8,9 +8,10 @@ from scipy.optimize import brentq
 
 import devsim
 from devsim.analysis.firing_range import firing_range
+from devsim.analysis.oscillation_window import window_of
 from devsim.analysis.relaxation import oscillator_of
-from devsim.analysis.stability import time_constants
-from devsim.analysis.time_step import window_of, with_time_step
+from devsim.analysis.time_constants import time_constants
+from devsim.analysis.time_step import with_time_step
 from devsim.fitting.objectives.response import bearing_on
 from devsim.nn.cell_model import cell_functions
 from devsim.physics.expression import symbol

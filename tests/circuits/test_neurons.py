@@ -112,8 +112,9 @@ def test_fixed_steps_of_a_sweep_start_steady():
 
 
 def test_a_ring_of_like_cells_gets_the_step_and_scale_of_one(tmp_path):
-    from devsim.analysis.firing_range import input_mapping
-    from devsim.analysis.time_step import window_of, with_time_step
+    from devsim.analysis.input_scale import input_mapping
+    from devsim.analysis.oscillation_window import window_of
+    from devsim.analysis.time_step import with_time_step
 
     one, ring = (
         circuit("V top 0 v_in; R top a 47k; C a 0 300p; X a 0 switch"),

@@ -8,7 +8,8 @@ import torch
 from scipy.integrate import solve_ivp
 
 import devsim
-from devsim.analysis.firing_range import firing_range, input_mapping
+from devsim.analysis.firing_range import firing_range
+from devsim.analysis.input_scale import input_mapping
 from tests.support import assert_close, edited, profile, results
 
 TAU = 3e-6 / (1 / 1.5 + 1 / 5e3)

@@ -7,7 +7,7 @@ from scipy import stats
 from torch import nn
 
 import devsim
-from devsim.analysis.time_step import window_of
+from devsim.analysis.oscillation_window import window_of
 from tests.support import assert_close, profile, results, switch_frequency, switch_window
 
 SPREAD = profile("ideal_lif").replace(V_th={"spread": "10 %"}, C_m={"spread": "20 %"})

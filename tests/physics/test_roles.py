@@ -9,8 +9,9 @@ import pytest
 import torch
 
 import devsim
+from devsim.analysis.oscillation_window import window_of
 from devsim.analysis.relaxation import oscillator_of
-from devsim.analysis.time_step import window_of, with_time_step
+from devsim.analysis.time_step import with_time_step
 from devsim.physics.roles import roles_of
 from tests.fitting.synthetic import DEVICE, iv_loop, phase_times
 

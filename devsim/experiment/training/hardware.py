@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from devsim.analysis.bias_point import BiasSearch, NoBias, is_bare
-from devsim.analysis.firing_range import analogue_mapping, input_mapping
-from devsim.analysis.time_step import check_oscillates, no_neuron, window_of, with_time_step
+from devsim.analysis.input_scale import analogue_mapping, input_mapping
+from devsim.analysis.oscillation_window import window_of
+from devsim.analysis.time_step import check_oscillates, no_neuron, with_time_step
 from devsim.compiler.roots import explicit
 from devsim.config.field import Field
 from devsim.errors import warn_once

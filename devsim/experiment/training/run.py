@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from devsim.analysis.time_step import window_of
+from devsim.analysis.oscillation_window import window_of
 from devsim.errors import warn_once
 from devsim.experiment.document import Document
 from devsim.experiment.progress import Progress

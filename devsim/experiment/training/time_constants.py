@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from torch import Tensor, nn
 
-from devsim.analysis.stability import decay_rates
+from devsim.analysis.time_constants import decay_rates
 from devsim.nn.neurons import Neurons
 from devsim.physics.expression import Node, evaluate, symbols_in
 from devsim.physics.model import Model
