@@ -27,6 +27,8 @@ def _event(name: str, event: Event) -> str:
 
 
 def equation_lines(model: Model) -> list[Markup]:
+    """A device with nothing but a source around it gives its own equations."""
+    model = model.device if model.device and not model.bench[1:] else model
     lines = [
         _math(f"{name_as_mathml(name)}<mo>=</mo>{as_mathml(value)}")
         for name, value in model.quantities.items()

@@ -17,6 +17,7 @@ from devsim.report.thinning import outline
 from devsim.report.view import View
 
 _CYCLES_UP_CLOSE = 3
+_CYCLES_APART = 30  # across a report; more than so many run together
 _STATES_APART = 12
 _NAMED_IN_A_PANEL = 4
 _SPIKES_IN_A_ROW = 100
@@ -36,7 +37,8 @@ def simulation_views(
     if period:
         first = max(int(np.searchsorted(time, time[-1] - _CYCLES_UP_CLOSE * period)) - 1, 0)
         last = {name: values[first:] for name, values in trace.items()}
-        views["last_cycles"] = _waveforms(last, model, in_report=time[-1] > 4 * _CYCLES_UP_CLOSE * period)
+        is_crowded = time[-1] > _CYCLES_APART * period
+        views["last_cycles"] = _waveforms(last, model, in_report=is_crowded)
     views |= _phase_portrait(trace, model, len(last["time"]) if results.get("period") else 0)
     trains = {name: times[np.isfinite(times)] for name, times in spikes.items()}
     if len(trains) > 1:

@@ -14,6 +14,7 @@ from devsim.config.units import format_quantity
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2)), (0, (2, 3)))
 MARKERS = "os^vDPX"
+SHADES = colormaps["viridis"]
 GREY = "#6b7280"
 
 
@@ -44,7 +45,7 @@ def settings(smallest: float) -> dict[Any, Any]:
 def line_look(index: int, count: int = 1, ordered: bool = False) -> dict[str, Any]:
     """Return the colour and dashes of one line among `count`. Lines of a rising value go from dark to light."""
     shaded = (ordered and count > 2) or count > len(COLOURS)
-    colour = colormaps["viridis"](0.85 * index / (count - 1)) if shaded else COLOURS[index % len(COLOURS)]
+    colour = SHADES(0.85 * index / (count - 1)) if shaded else COLOURS[index % len(COLOURS)]
     return {"color": colour, "linestyle": DASHES[index % len(DASHES)]}
 
 

@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps
 
 from devsim.report.axes import colour_bar, label_axis, logarithmic, name_ticks, write_cells
-from devsim.report.style import COLOURS, GREY, short
+from devsim.report.style import COLOURS, GREY, SHADES, short
 from devsim.report.view import View
 
 _MAX_CURVES = 100
@@ -41,7 +40,7 @@ def _curves(table: pd.DataFrame, curves: pd.DataFrame, series: Mapping[str, Any]
             curve = curves[curves.source == source]
             y = curve[name].abs().where(curve[name] != 0) if series["relative"] else curve[name]
             if works[source]:
-                colour = colormaps["viridis"](0.9 * devices[source] / max(devices.max(), 1))
+                colour = SHADES(0.9 * devices[source] / max(devices.max(), 1))
                 ax.plot(curve.x, y, color=colour, lw=0.6, rasterized=True)
             elif name == "measured":
                 ax.plot(curve.x, y, color=COLOURS[1], lw=0.6, ls="--", rasterized=True, label="left out")
