@@ -37,7 +37,7 @@ def _round(value: float) -> float:
 def _written_loop(
     meter: SourceMeter, values: Mapping[str, float], periods: tuple[float, ...]
 ) -> dict[str, Any] | None:
-    sweep = None
+    sweep: dict[str, Any] | None = None
     for period in periods:
         if not (amplitude := _writing_amplitude(meter, values, period)):
             break

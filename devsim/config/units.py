@@ -222,9 +222,10 @@ def format_quantity(value: float, unit: str, digits: int = 4) -> str:
     dimension = dimension_of(unit)
     if not dimension.powers:
         return f"{value:.{digits}g}"
-    symbol = str(dimension)
-    if symbol not in _KINDS or symbol == "K" or not 1e-18 <= abs(value) < 1e14:
-        return f"{value:.{digits}g} {symbol if symbol in _KINDS else unit}"
+    symbol = str(dimension) if str(dimension) in _KINDS else unit
+    numerator = symbol.partition("/")[0]  # which takes the prefix, as in pJ/K
+    if numerator not in _KINDS or numerator == "K" or not 1e-18 <= abs(value) < 1e14:
+        return f"{value:.{digits}g} {symbol}"
     rounded = Decimal(f"{value:.{digits - 1}e}")
     power = rounded.adjusted() // 3
     prefix = "afpnum kMGT"[power + 6].strip()

@@ -38,7 +38,18 @@ def test_refuses_with_a_remedy(text, unit):
         parse_quantity(text, unit)
 
 
-@given(st.floats(1e-20, 1e16), st.sampled_from(["V", "ohm", "F", "s", "m", "K", "1", "A/V^2"]))
+def test_the_numerator_of_a_compound_unit_takes_the_prefix():
+    written = {
+        "J/K": "49.63 pJ/K",
+        "W/(m K)": "49.63 pW/(m K)",
+        "K/W": "4.963e-11 K/W",
+        "m^2/s": "4.963e-11 m^2/s",
+    }
+    assert {unit: format_quantity(4.96278e-11, unit) for unit in written} == written
+
+
+@pytest.mark.parametrize("unit", ["V", "ohm", "F", "s", "m", "K", "1", "A/V^2", "m/s", "s/V", "C/K", "H/m"])
+@given(value=st.floats(1e-20, 1e16))
 def test_formatted_values_read_back(value, unit):
     assert parse_quantity(format_quantity(value, unit, 17), unit) == pytest.approx(value, rel=1e-15, abs=0)
 
