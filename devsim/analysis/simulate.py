@@ -80,7 +80,11 @@ class Simulation(Showable):
         return figures | {"spike_count": len(self.spike_times), "warnings": list(self.warnings)}
 
     def __repr__(self) -> str:
-        figures = [self.regime, f"{len(self.spike_times):,} spikes in {format_quantity(self.duration, 's')}"]
+        count = len(self.spike_times)
+        figures = [
+            self.regime,
+            f"{count:,} spike{'s' * (count != 1)} in {format_quantity(self.duration, 's')}",
+        ]
         if self.frequency:
             figures[0] += f" at {format_quantity(self.frequency, 'Hz')}"
             figures.append(

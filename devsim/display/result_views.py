@@ -77,19 +77,14 @@ def _of_profile(profile: Profile, wanted: str | None) -> dict[str, View]:
 
 
 def _of_table(table: pd.DataFrame) -> dict[str, View]:
-    """pandas keeps `attrs` when rows are selected, so part of a result is drawn like the whole."""
+    """pandas keeps `attrs` in a selection. One of rows is drawn like the whole, and one of columns like any table."""
     about = table.attrs
     if table.empty:
         raise DevsimError("plot: the table is empty. Select some rows.")
-    try:
-        if "switching_points" in about:
-            return _of_iv(table)
-        if "summary" in about:
-            return sweep_views(table, about["summary"] | {"units": about["units"]})[0]
-    except (KeyError, AttributeError) as error:
-        raise DevsimError(
-            f"plot: the table lacks a column ({error}). Select rows, and keep the columns."
-        ) from error
+    if "switching_points" in about and {*iv_figures.COLUMNS} <= {*table}:
+        return _of_iv(table)
+    if "summary" in about and {"regime", *about["units"]} <= {*table}:
+        return sweep_views(table, about["summary"] | {"units": about["units"]})
     return column_views(table_of(table, "plot"))[0]
 
 

@@ -135,4 +135,4 @@ def _label(axis: Any, name: str, column: Column) -> None:
     if column.unit and column.unit.known and column.unit_name != "%":
         label_axis(axis, name, column.unit_name)
     else:
-        label_axis(axis, f"{name} ({short(column.unit_name, 20) or 'no unit'})".strip())
+        label_axis(axis, ", ".join(filter(None, [name, short(column.unit_name, 20) or "no unit"])))

@@ -156,7 +156,7 @@ def _residuals(ax: Any, series: Description, rows: pd.DataFrame, files: Files) -
     ax.axhline(0, color="black", lw=0.8)
     label_axis(ax.xaxis, *series["along"])
     if series["relative"]:
-        label_axis(ax.yaxis, "ln(measured / model)", "%")
+        label_axis(ax.yaxis, "ln(measured / model)")
     else:
         label_axis(ax.yaxis, "measured − model", series["unit"])
 

@@ -65,8 +65,7 @@ def _sweep(folder: RunFolder, record: dict[str, Any], profile: Profile) -> Conte
     from devsim.report.sweep_figures import sweep_views
 
     results = record["results"]
-    views, held = sweep_views(folder.read_table(Path(results["table"]).name), results)
-    return views, {"held": held}
+    return sweep_views(folder.read_table(Path(results["table"]).name), results), {}
 
 
 def _fit(folder: RunFolder, record: dict[str, Any], profile: Profile) -> Content:

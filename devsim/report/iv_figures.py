@@ -32,7 +32,8 @@ def iv_views(table: Columns, results: Mapping[str, Any]) -> dict[str, View]:
 def _panel(ax: Any, table: Columns, results: Mapping[str, Any], is_log: bool) -> None:
     current = table["current"]
     # Rounding leaves a trace of current at 0 V, which would stretch the axis over many empty decades.
-    shown = np.where((table["source"] != 0) & (current != 0), abs(current), np.nan) if is_log else current
+    is_driven = abs(table["source"]) > 1e-12 * abs(table["source"]).max()
+    shown = np.where(is_driven & (current != 0), abs(current), np.nan) if is_log else current
     fold = np.abs if is_log else np.positive
     if is_log and np.isfinite(shown).any():
         logarithmic(ax, "y")
@@ -92,7 +93,8 @@ def _load_line(ax: Any, line: Mapping[str, Any], fold: Any) -> None:
     """It is added as a bare artist, so that it does not stretch the axes."""
     label = f"load line at {quantity(line['drive'], line['unit'])}"
     if line["per_ampere"]:
-        voltage = np.linspace(*ax.get_xlim(), num=1000)
+        low, high = ax.get_xlim()
+        voltage = np.linspace(low, high, 1000)
         current = (line["drive"] - line["per_volt"] * voltage) / line["per_ampere"]
         delivered = (current * line["drive"] > 0) & (voltage * line["drive"] >= 0)
         points = voltage, np.where(delivered, fold(current), np.nan)

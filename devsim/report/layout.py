@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import math
 import textwrap
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import matplotlib
+import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
+from matplotlib.textpath import text_to_path
 
 from devsim.report import style
 from devsim.report.axes import LETTER, UnitTicks
@@ -120,15 +124,22 @@ def _keys(axes: Sequence[Any]) -> tuple[list[Any], list[str]]:
 
 
 def _legend_above(figure: Figure, handles: list[Any], labels: list[str], title: str | None) -> None:
+    """It takes as few rows as the width allows, and the figure grows by them."""
     if not handles:
         return
     size = matplotlib.rcParams["legend.fontsize"] / 72
-    room = figure.get_figwidth() / size - 1.5  # in the font's size
+    room = figure.get_figwidth() / size - 1.5  # in the font's size, as are the widths below
     labels = [textwrap.fill(label, int((room - 3) / LETTER)) if len(label) > 8 else label for label in labels]
+    widths = [3.7 + max(map(_width, label.split("\n"))) for label in labels]  # with the handle and the gap
     for rows in range(1, len(labels) + 1):
-        columns = [labels[start : start + rows] for start in range(0, len(labels), rows)]
-        if sum(3.7 + 0.57 * max(map(len, column)) for column in columns) - 1.2 <= room:
+        columns = np.array_split(widths, math.ceil(len(labels) / rows))
+        if sum(map(max, columns)) - 1.2 <= room:
             break
     legend = figure.legend(handles, labels, title=title, loc="outside upper center", ncols=len(columns))
     _as_written(*legend.get_texts(), legend.get_title())
     figure.set_figheight(figure.get_figheight() + 1.6 * size * (rows + bool(title)))
+
+
+def _width(text: str) -> float:
+    with warnings.catch_warnings(action="ignore"):  # of missing glyphs, which saving tells where it matters
+        return 1.05 * text_to_path.get_text_width_height_descent(text, FontProperties(size=1), False)[0]

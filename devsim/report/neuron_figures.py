@@ -85,7 +85,7 @@ def _analogue_outputs(table: pd.DataFrame, outputs: Mapping[str, str], profile: 
 
 def _unit_of(name: str, model: Model) -> str:
     """Of a state or a named quantity. A user's own network may have layers of another model, hence "SI"."""
-    declared = {**model.parameters, **model.states, **model.unknowns}
+    declared: dict[str, Any] = {**model.parameters, **model.states, **model.unknowns}
     kinds: dict[str, Kind] = {key: dimension_of(each.unit) for key, each in declared.items()}
     kinds[model.input] = dimension_of(model.input_unit)
     for key, node in (*model.quantities.items(), *model.outputs.items()):

@@ -11,7 +11,7 @@ import pandas as pd
 
 from devsim.report.axes import label_axis
 from devsim.report.style import GREY, line_look, marker, quantity, short
-from devsim.report.sweep_maps import REGIME_COLOURS, Units, locking, maps, scale
+from devsim.report.sweep_maps import REGIME_COLOURS, Units, locking, maps, say_none_oscillates, scale
 from devsim.report.thinning import thinned
 from devsim.report.view import View
 
@@ -22,8 +22,8 @@ _MAX_MARKERS = 60  # on one curve
 _MAX_DRAWN = 8  # parameters with a panel of their own
 
 
-def sweep_views(table: pd.DataFrame, results: Mapping[str, Any]) -> tuple[dict[str, View], list[str]]:
-    """Return the views, and the values at which any axes beyond the second are held in them."""
+def sweep_views(table: pd.DataFrame, results: Mapping[str, Any]) -> dict[str, View]:
+    """Any axes beyond the second are held at their middle values, which the titles name."""
     units = results["units"]
     axes = sorted(
         (a for a in results["axes"] if table[a].nunique() > 1), key=lambda a: not a.startswith("drive")
@@ -48,7 +48,7 @@ def sweep_views(table: pd.DataFrame, results: Mapping[str, Any]) -> tuple[dict[s
         views["samples"] = _samples(table, results["drawn"][:_MAX_DRAWN], units)
     if "sample" in table and going.any():
         views["distributions"] = _distributions(table, axes, units)
-    return views, held
+    return {name: view.titled(", ".join(held)) for name, view in views.items()} if held else views
 
 
 def _at_the_middle(table: pd.DataFrame, axes: list[str], units: Units) -> tuple[pd.DataFrame, list[str]]:
@@ -143,6 +143,9 @@ class _Curves:
         scale(ax, "x", self.axes[0], self.xs, self.units[self.axes[0]])
         ax.autoscale_view()
         label_axis(ax.yaxis, title, unit)
+        if unit != "%" and not any(rows.frequency.notna().any() for rows in self.lines.values()):
+            say_none_oscillates(ax)
+            ax.set_yticks([])
 
 
 def _band(ax: Any, low: pd.Series, high: pd.Series, **look: Any) -> None:
@@ -185,6 +188,8 @@ def _samples(table: pd.DataFrame, drawn: list[str], units: Units) -> View:
         ax.hist(frequency[frequency <= frequency.quantile(0.995, "higher")], bins=30)
         label_axis(ax.xaxis, "frequency", "Hz")
         label_axis(ax.yaxis, "devices", whole=True)
+        if frequency.empty:
+            say_none_oscillates(ax)
 
     def against(ax: Any, name: str) -> None:
         for regime, rows in table.head(_MAX_DOTS).groupby("regime"):

@@ -29,6 +29,10 @@ def scale(ax: Any, side: str, name: str, values: np.ndarray, unit: str) -> None:
     label_axis(getattr(ax, f"{side}axis"), short(name), unit)
 
 
+def say_none_oscillates(ax: Any) -> None:
+    ax.text(0.5, 0.5, "none oscillates", ha="center", transform=ax.transAxes)
+
+
 def _edges(values: np.ndarray) -> np.ndarray:
     forth, back = (np.log, np.exp) if is_geometric(values) else (np.array, np.array)
     centres = forth(values)
@@ -68,7 +72,7 @@ def maps(table: pd.DataFrame, x: str, y: str, units: Units) -> View:
         if frequency.notna().any():
             colour_bar(ax, image, "median frequency" if sampled else "frequency", "Hz")
         else:
-            ax.text(0.5, 0.5, "no point oscillates", ha="center", transform=ax.transAxes)
+            say_none_oscillates(ax)
 
     panels = {"regime": shares if sampled else regimes, "frequency": frequencies}
     return View(panels, lambda: pd.concat([first, frequency], axis=1).reset_index(), units, height=3.4)

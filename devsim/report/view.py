@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from devsim.errors import DevsimError, quote, suggest
@@ -29,6 +30,15 @@ class View:
 
     def only(self, panel: str, **changes: Any) -> View:
         return replace(self, panels={panel: self.panels[panel]}, main=None, **changes)
+
+    def titled(self, title: str) -> View:
+        def with_title(ax: Any, panel: Panel) -> None:
+            panel(ax)
+            ax.set_title(title)
+
+        return replace(
+            self, panels={name: partial(with_title, panel=each) for name, each in self.panels.items()}
+        )
 
 
 def choose_view(views: Mapping[str, View], name: object) -> View:

@@ -99,6 +99,24 @@ def test_selected_rows_are_drawn_alone(loop):
     assert ax.dataLim.x1 == pytest.approx(1.4)
 
 
+def test_selected_columns_are_drawn_as_any_table(loop):
+    assert len(devsim.plot(loop[["voltage", "current"]]).axes[0].lines[0].get_xdata()) == 61
+
+
+def test_a_map_names_the_value_at_which_a_third_axis_is_held():
+    vary = {"drive": "4V:7V:3", "R_s": "30k:50k:2", "C_m": "1n:3n:3"}
+    table = devsim.sweep("vo2_switch", vary=vary, duration="500 us")
+    assert devsim.plot(table, Figure().subplots()).axes[0].get_title() == "C_m = 2 nF"
+
+
+@pytest.mark.parametrize("names", [["W" * 14, "M" * 30, "a", "W" * 9, "b"], ["x" * 32, "a", "y" * 32, "b"]])
+def test_a_legend_of_long_names_stays_on_the_page(names):
+    table = pd.DataFrame({"voltage (V)": [1, 2]} | {f"I {name} (A)": [1, 2] for name in names})
+    table.attrs["roles"] = dict.fromkeys(table.columns[1:], "current")
+    figure = devsim.plot(table, view="iv.linear", width="89mm")
+    assert len(figure.legends[0].texts) == len(names) and not faults(figure)
+
+
 def test_a_result_and_its_folder_give_the_same_figure(tmp_path):
     fit = devsim.fit("ideal_switch", STORED / "loops/A_1.csv")
     keys = {"format": 1, "kind": "fit", "profile": "ideal_switch", "data": str(STORED / "loops/A_1.csv")}
@@ -174,7 +192,6 @@ def test_a_users_dollars_stay_text(tmp_path):
         (lambda wave, loop: devsim.plot("vo2_swich"), "Did you mean 'vo2_switch'"),
         (lambda wave, loop: devsim.plot(STORED), "run.json: no such file"),
         (lambda wave, loop: devsim.plot(loop[:0]), "the table is empty"),
-        (lambda wave, loop: devsim.plot(loop.drop(columns="current")), "lacks a column .*current"),
         (lambda wave, loop: wave.plot(view="phase_portrat"), "Did you mean 'phase_portrait'"),
         (lambda wave, loop: wave.plot(view="waveforms.x"), "waveforms.current"),
         (lambda wave, loop: wave.plot("intervals"), "write view='intervals'"),

@@ -100,5 +100,5 @@ def test_the_figure_of_very_many_noisy_values_is_small(tmp_path, samples):
         {"drive": drive, "regime": regime} | figures | ({"sample": 0} if samples > 1 else {})
     )
     units = {"drive": "V", "frequency": "Hz", "amplitude": "V", "energy_per_spike": "J"}
-    draw(sweep_views(table, {"axes": ["drive"], "units": units})[0]["curves"]).savefig(tmp_path / "a.svg")
+    draw(sweep_views(table, {"axes": ["drive"], "units": units})["curves"]).savefig(tmp_path / "a.svg")
     assert (tmp_path / "a.svg").stat().st_size < 1e6

@@ -21,7 +21,8 @@ from devsim.fitting.wafer.files import WaferFile
 from devsim.instruments.reader import table_from
 from devsim.physics.profile import Profile
 
-UNREADABLE, FAILED = "unreadable", "failed"
+FAILED = "failed"
+UNREADABLE = "unreadable"
 _MAX_DROPPED = 0.2  # of a file's rows, unless the user asked for it
 _NEARBY_STEPS = 15
 _MAX_DRAWN = 400  # points of a file
