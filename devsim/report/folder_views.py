@@ -118,14 +118,14 @@ def _training_run(folder: RunFolder, record: dict[str, Any], profile: Profile | 
 
 
 def _unsupervised(folder: RunFolder, record: dict[str, Any], profile: Profile) -> Content:
-    from devsim.report.unsupervised_figures import MOST_DRAWN, accuracy_curves, learned_weights
+    from devsim.report.unsupervised_figures import MAX_DRAWN, accuracy_curves, learned_weights
 
     weights, names = folder.read_table("weights.csv"), folder.read_table("neurons.csv")["class"]
     views = {
         "weights": learned_weights(weights, names.to_numpy(), record["sample_shape"]),
         "accuracy": accuracy_curves(folder.read_table("accuracy.csv")),
     }
-    return views, {"most_drawn": MOST_DRAWN}
+    return views, {"max_drawn": MAX_DRAWN}
 
 
 _KINDS: dict[str, Callable[..., Content]] = {

@@ -15,7 +15,7 @@ from devsim.report.view import View
 if TYPE_CHECKING:
     import pandas as pd
 
-MOST_DRAWN = 20  # neurons for each class
+MAX_DRAWN = 20  # neurons for each class
 
 
 def learned_weights(table: pd.DataFrame, names: np.ndarray, shape: Sequence[int]) -> View:
@@ -23,7 +23,7 @@ def learned_weights(table: pd.DataFrame, names: np.ndarray, shape: Sequence[int]
     weights, inputs = table.to_numpy(float), table.shape[1]
     width = shape[-1] if len(shape) > 1 else math.ceil(math.sqrt(inputs))
     height, classes = math.ceil(inputs / width), sorted(set(names), key=lambda name: (name < 0, name))
-    rows = [weights[names == name][:MOST_DRAWN] for name in classes]
+    rows = [weights[names == name][:MAX_DRAWN] for name in classes]
     sheet = np.full((len(rows), height + 1, max(map(len, rows)), width + 1), np.nan)
     for place, row in zip(sheet, rows, strict=True):
         tiles = np.pad(row, ((0, 0), (0, height * width - inputs)), constant_values=np.nan)
