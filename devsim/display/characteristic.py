@@ -133,7 +133,8 @@ def pulse_response(profile: Profile) -> pd.DataFrame:
                     break
         return rows
 
-    first, last = cycle(1), []
+    first = cycle(1)
+    last: list[tuple[int, int, int, float]] = []
     life = min(values[roles[ENDURANCE]], _LONGEST_LIFE) if ENDURANCE in roles else 0
     spent, number = len(first) - 1, 1
     while spent + len(last or first) - 1 <= life:
