@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from devsim.config.field import Field
 from devsim.physics import cells
-from devsim.physics.bench import PARAMETERS
+from devsim.physics.bench import PARAMETERS, default_source
 from devsim.physics.circuit import GROUND, UNITS, Circuit, Part
 from devsim.physics.expression import evaluate
 from devsim.physics.profile import Profile
@@ -32,6 +32,8 @@ def bench_netlist(profile: Profile) -> Netlist:
         if name in given
     ]
     device = Element("device", (inner, GROUND), profile.name)
+    if not parts and source == default_source({}):  # the drive's unit will choose
+        return Netlist([Element("source", (top, GROUND), "source", "V or I"), device])
     return Netlist([Element(source, (top, GROUND), model.input), *parts, device])
 
 
