@@ -4,7 +4,7 @@ FLOORS := $(VENV)-floors
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: setup peers demo test test-long test-floors lint pictures bench gpu-check
+.PHONY: setup peers demo test test-long test-floors lint docs pictures bench gpu-check
 
 setup: $(VENV)/.installed
 
@@ -65,8 +65,13 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-# PAGES names some of the modules in manual/drawings.
+# The manual as a site, in build/site. A broken link or anchor, or a page outside the navigation, fails it.
+docs: setup
+	$(BIN)/mkdocs build
+
+# The gallery's text and all pictures. PAGES names some of the modules in manual/drawings, to draw only theirs.
 pictures: setup
+	$(BIN)/python -m manual.gallery
 	$(BIN)/python -m manual.pictures $(PAGES)
 
 bench: $(VENV)/.peers $(VENV)/brian2/.installed $(VENV)/diffrax/.installed

@@ -16,10 +16,9 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from PIL import Image
 
-from manual import drawings
+from manual import DOCS, ROOT, drawings
 
-ROOT = Path(__file__).resolve().parents[1]
-IMAGES = ROOT / "docs" / "images"
+IMAGES = DOCS / "images"
 DPI = 150
 
 
