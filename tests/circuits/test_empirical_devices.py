@@ -73,6 +73,14 @@ def test_the_selector_switches_at_its_threshold_and_hold_however_steep_its_on_br
     np.testing.assert_allclose(curve.current[:7], leak(device.parameters, curve.voltage[:7]), rtol=1e-6)
 
 
+@pytest.mark.parametrize("tau", [1e-8, 1e-11])
+def test_a_selector_turns_off_in_a_sweep_ten_decades_slower_than_itself(tau):
+    device = devsim.load_profile("selector").replace(I_0=2e-3, V_0=12, V_th=17.39, V_hold=8.72, tau=tau)
+    curve = devsim.iv(device, range="0V:21V:211", loop=True, time="145 s")
+    on = curve.voltage > np.where(curve.index <= 210, 17.39, 8.72)
+    assert curve.x.to_numpy() == pytest.approx(on.to_numpy(float), abs=1e-6)
+
+
 def test_a_selector_whose_hold_is_above_its_threshold_has_no_hysteresis():
     device = devsim.load_profile("selector").replace(V_hold=2.1)
     current = devsim.iv(device, range="0V:4V:81", loop=True, compliance="1 mA").current.to_numpy()

@@ -20,6 +20,7 @@ from devsim.solver.kernel.run import AFTER, CROSSES, Run
 from devsim.solver.summary import CHATTER, NO_SOLUTION, SWITCHING
 
 _MAX_CHANGES_AT_ONCE = 1000
+_SHORT_STEPS = 200.0  # enough for a rounding to grow to full size
 
 
 def _set_switches(run: Run) -> bool:
@@ -136,5 +137,7 @@ def settle(run: Run) -> None:
             run.burst += 1.0
         else:
             run.burst, run.quiet_since = 0.0, run.reached
+        # Past a fold, a long implicit step follows the unstable branch, back over the switch. Short ones escape.
+        run.short_steps = _SHORT_STEPS if run.burst > 0.5 * limit and not fired else run.short_steps
     if busy or run.burst > limit:
         run.status = CHATTER if fired else SWITCHING

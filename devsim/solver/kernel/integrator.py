@@ -121,8 +121,12 @@ def _attempt(run: Run) -> float:
     n, tiny = run.moving, run.span <= _TINY * run.duration
     run.may_jump = tiny
     run.y[n - 1], run.since_jacobian = 0.0, run.since_jacobian + 1.0
-    if run.stiff or run.span <= 100.0 * _TINY * run.duration or run.since_jacobian > _STEPS_PER_JACOBIAN:
+    short, run.short_steps = run.short_steps > 0.0, max(run.short_steps - 1.0, 0.0)
+    due = short or run.since_jacobian > _STEPS_PER_JACOBIAN
+    if run.stiff or run.span <= 100.0 * _TINY * run.duration or due:
         take_jacobian(run)
+        if short:
+            run.span /= min(max(2.0 * run.span * fastest_rate(run), 1.0), 1e18)
         note_rounding(run)
         run.stiff = run.span * fastest_rate(run) > (0.7 if run.stiff else 2.0)
         run.since_jacobian = (

@@ -174,6 +174,7 @@ class Run:
     immediate: bool = False  # the switch that ended the step was at its edge from the start
     burst: float = 0.0
     quiet_since: float = -math.inf
+    short_steps: float = 0.0  # still to be taken, each within the fastest time constant
     stalled: float = 0.0
     skipped: float = 0.0  # points to leave out before the trace's next row
     turnover: float = 0.0  # the energy of this cycle, counted without signs
