@@ -42,6 +42,8 @@ def test_components_equal_the_textbooks_mean_squares():
     alone = components(series, pd.Series(range(9)), 0 * series + 0.5, "V")
     assert alone.cycles is None and alone.devices**2 == pytest.approx(values.var(ddof=1) - 0.25)
     assert components(series, 0 * series, 0 * series, "V").devices is None
+    same = components(0 * series + 0.1 + 1e-17 * series, devices, 0 * series, "V")
+    assert (same.devices, same.cycles) == (0, 0)
 
 
 @pytest.mark.parametrize("between", [0, 0.5])

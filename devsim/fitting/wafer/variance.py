@@ -10,6 +10,8 @@ import pandas as pd
 from devsim.config.units import format_quantity
 from devsim.fitting.objectives.objective import widening
 
+_ROUNDING = 1e-12  # of the mean: what equal values seem to scatter by
+
 
 @dataclass(frozen=True)
 class Spread:
@@ -40,10 +42,14 @@ def components(values: pd.Series, devices: pd.Series, errors: pd.Series, unit: s
     within = float(((values - by_device.transform("mean")) ** 2).sum() / repeats) if repeats else noise
     between = float(means.var() - within * (1 / counts).mean()) if others else 0.0
     scatter = means.var() / len(means) if others else within / len(values)
+
+    def deviation(variance: float) -> float:
+        return variance**0.5 if variance > (_ROUNDING * means.mean()) ** 2 else 0.0
+
     return Spread(
         mean=float(means.mean()),
-        devices=max(between, 0.0) ** 0.5 if others else None,
-        cycles=max(within - noise, 0.0) ** 0.5 if repeats else None,
+        devices=deviation(between) if others else None,
+        cycles=deviation(within - noise) if repeats else None,
         fit=noise**0.5,
         mean_error=float(max(scatter, noise / len(values)) ** 0.5 * widening(others or repeats or 1e9)),
         files=len(values),
