@@ -6,6 +6,7 @@ from . import ops as ops
 from . import surrogate as surrogate
 from .analysis.commands import iv as iv
 from .analysis.commands import simulate as simulate
+from .display.explorer.api import explore as explore
 from .display.plot import plot as plot
 from .errors import DevsimError as DevsimError
 from .errors import DevsimWarning as DevsimWarning

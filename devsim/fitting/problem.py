@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -56,20 +57,31 @@ class FitProblem:
         return set(self.profile.model.parameters) - self.bearing - set(self.limits) - set(self.fixed)
 
 
-def read_problem(
-    profile: Profile, settings: Field, tables: Tables | None = None, kinds: Sequence[str] | None = None
-) -> FitProblem:
-    """`tables` keeps what was read, for the next model. `kinds` prescribes each file's kind of measurement."""
+class Measurements(NamedTuple):
+    profile: Profile  # with the values that were set, and the parts of the bench that it needs
+    objectives: list[Objective]
+    held_out: list[Objective]
+    files: list[Path]
+    bearing: set[str]  # the parameters that the data bears on, unless each file has its own
+    counted: dict[str, float]  # by the data
+
+
+def read_measurements(
+    profile: Profile,
+    settings: Field,
+    named: Sequence[str] = (),
+    tables: Tables | None = None,
+    kinds: Sequence[str] | None = None,
+) -> Measurements:
+    """Read a fit's files. Parts of the bench that are `named` are put in; the rest is as for `read_problem`."""
     settings, tables = with_defaults(fit, settings), {} if tables is None else tables
     given = settings.get
-    profile = profile.changed(given("parameters"))
+    profile, stated = profile.changed(given("parameters")), given("parameters").mapping()
     if not given("data").items():
         raise given("data").wrong("one or more measurement files")
-    stated, bounds = given("parameters").mapping(), given("bounds").mapping(profile.settable)
-    asked = [name.strip() for item in given("free").items() for name in item.text().split(",")]
     first, *others = (_own_parameters(entry).mapping(profile.settable) for entry in given("data").items())
     common = [name for name in first if all(name in other for other in others)]
-    profile = with_parts(profile, [*asked, *bounds, *common])
+    profile = with_parts(profile, [*named, *common])
     objectives, held_out, files = _read_files(profile, settings, tables, kinds)
     wanted = [
         name
@@ -81,11 +93,25 @@ def read_problem(
     if wanted:
         profile = with_parts(profile, wanted)
         objectives, held_out, files = _read_files(profile, settings, tables, kinds)
-    specs = profile.model.parameters
     bearing = {name for each in objectives for name in each.parameters() - set(each.data.bench)}
     counted = {
         name: value for each in objectives for name, value in each.counted.items() if name not in stated
     }
+    return Measurements(profile, objectives, held_out, files, bearing, counted)
+
+
+def read_problem(
+    profile: Profile, settings: Field, tables: Tables | None = None, kinds: Sequence[str] | None = None
+) -> FitProblem:
+    """`tables` keeps what was read, for the next model. `kinds` prescribes each file's kind of measurement."""
+    settings = with_defaults(fit, settings)
+    given = settings.get
+    stated, bounds = given("parameters").mapping(), given("bounds").mapping(profile.settable)
+    asked = [name.strip() for item in given("free").items() for name in item.text().split(",")]
+    profile, objectives, held_out, files, bearing, counted = read_measurements(
+        profile, settings, [*asked, *bounds], tables, kinds
+    )
+    specs = profile.model.parameters
     if given("free").value is None:
         open_to_fit = bearing.intersection(characteristic(profile.model)) - {*stated, *counted}
         free = [name for name in specs if name in open_to_fit or name in bounds]

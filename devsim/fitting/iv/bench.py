@@ -92,7 +92,7 @@ class LoopBench:
             runs, causes = [self.measure(values, sweep) for sweep in sweeps], []
         except DevsimError as error:
             runs = [(sweep.forced, np.nan * sweep.levels) for sweep in sweeps]
-            causes = [f"The fitted device cannot be taken through this sweep: {error}"]
+            causes = [f"The device cannot be taken through this sweep: {error}"]
         measured, predicted, errors = [], [], []
         for sweep, (forced, response) in zip(sweeps, runs, strict=True):
             shown = replace(sweep, forced=forced if sweep.falls_back else sweep.levels, response=response)
