@@ -20,7 +20,7 @@ from tests.fitting.loops import (
     table,
     there_and_back,
 )
-from tests.fitting.synthetic import DEVICE, iv_loop
+from tests.fitting.synthetic import DEVICE, exact_trace, iv_loop
 
 pytestmark = pytest.mark.filterwarnings("ignore::devsim.DevsimWarning")
 LEVELS, BIPOLAR = there_and_back(4, step=0.04), there_and_back(1.2, -1.2, step=0.02)
@@ -157,6 +157,15 @@ def test_intervals_hold_the_truth(rng):
         fit = devsim.fit(film(**FILM), table(*film_loop(truth, LEVELS), rng, 0.02), max_steps=40)
         held += [fit[name].low < value < fit[name].high for name, value in truth.items()]
     assert 0.88 <= np.mean(held) < 1
+
+
+@pytest.mark.parametrize("timed", [False, True])
+def test_one_drive_for_all_files_goes_to_the_trace_and_not_to_the_loop(timed, rng):
+    loop, trace = iv_loop(DEVICE, rng), exact_trace(DEVICE, 6, rng)
+    loop = loop.assign(**{"t (s)": 0.1 * np.arange(len(loop))}) if timed else loop
+    fit = devsim.fit("vo2_switch", [loop, trace], drive="6 V", parameters={"R_s": DEVICE["R_s"]})
+    assert [(file["kind"], file["drive"]) for file in fit.files] == [("iv", None), ("oscillation", "6 V")]
+    assert fit.values == pytest.approx({name: DEVICE[name] for name in fit.values}, rel=0.03, abs=0)
 
 
 def test_a_loop_sorted_by_voltage_is_refused(rng):

@@ -32,6 +32,15 @@ def is_sweep(voltage: np.ndarray) -> bool:
     return bool(filled[:2].any() and filled.sum() >= 6)
 
 
+def is_staircase(values: np.ndarray) -> bool:
+    """Do they go both up and down in runs of one step size, as only a source meter makes them?"""
+    steps = np.diff(values)
+    if len(steps) < 10 or not (size := np.median(np.abs(steps))):
+        return False
+    even = (np.abs(sign * steps / size - 1) < 0.1 for sign in (1, -1))
+    return all((rows[2:] & rows[1:-1] & rows[:-2]).mean() > 0.15 for rows in even)
+
+
 def find_loops(voltage: np.ndarray, current: np.ndarray, stated_limit: float | None) -> list[Loop | None]:
     """Return each excursion; None for one in which nothing switches."""
     if not np.ptp(voltage) or not np.ptp(current):

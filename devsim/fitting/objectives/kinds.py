@@ -7,9 +7,10 @@ import re
 import numpy as np
 
 from devsim.analysis.relaxation import RelaxationOscillator, oscillator_of
+from devsim.config.field import Field
 from devsim.errors import DevsimError, quote
 from devsim.fitting.bench import as_oscillator, on_its_source
-from devsim.fitting.features.loops import is_sweep
+from devsim.fitting.features.loops import is_staircase, is_sweep
 from devsim.fitting.iv.bench import LoopBench
 from devsim.fitting.iv.reading import read_sweeps
 from devsim.fitting.measurement import Measurement
@@ -26,11 +27,14 @@ from devsim.physics.model import Model
 from devsim.physics.profile import Profile
 from devsim.physics.source_meter import device_in
 from devsim.physics.synapse import is_synapse
+from devsim.solver.drive import drive_files
 
 KINDS = ("iv", "oscillation", "response", "frequency", "temperature", "pulses")
 
 
 def objective_of(profile: Profile, data: Measurement, kind: str | None) -> Objective:
+    if kind in (None, "iv") and _is_loop_beside_traces(data):
+        data.drive = Field(None, data.drive.origin, data.drive.key)
     if kind in (None, "oscillation"):
         find_steady_source(profile.model, data)
     model, values = on_its_source(profile, data).model, {**profile.parameters, **data.bench}
@@ -46,6 +50,20 @@ def objective_of(profile: Profile, data: Measurement, kind: str | None) -> Objec
     if kind != "iv":
         return _in_time(model, values, data, kind)
     return _of_loops(profile.model, data, values, oscillator)
+
+
+def _is_loop_beside_traces(data: Measurement) -> bool:
+    """A drive that is given once for all files is meant for the traces, since a loop records its own source."""
+    drive = data.drive.value
+    if drive is None or not data.has("voltage", "current"):
+        return False
+    if not data.has("time") and all(column.role for column in data.table.columns):
+        return True
+    is_constant = (
+        isinstance(drive, str | int | float) and ":" not in str(drive) and not drive_files(data.drive)
+    )
+    columns = (data.table.having(role)[0].values for role in UNITS)
+    return is_constant and any(is_staircase(values[np.isfinite(values)]) for values in columns)
 
 
 def _has_curve(model: Model) -> bool:
