@@ -32,9 +32,9 @@ plugins:
           paths: [.]
           options:
             extensions: [manual/api.py:Commands]
-            docstring_options: {warn_missing_types: false, returns_multiple_items: false, returns_named_value: false}
+            docstring_options: {warn_missing_types: false, returns_multiple_items: false}
             docstring_section_style: list
-            inherited_members: true
+            line_length: 90
             separate_signature: true
             show_bases: false
             show_if_no_docstring: true
@@ -45,7 +45,7 @@ plugins:
             show_source: false
 
 nav:
-  - devsim: index.md
+  - Start: index.md
   - Tutorial: tutorial.md
   - Gallery:
       - All profiles: gallery.md
@@ -63,6 +63,7 @@ nav:
       - export.md
   - Measurements:
       - reading.md
+      - explore.md
       - fitting.md
       - fitting-loops.md
       - fitting-traces.md

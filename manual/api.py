@@ -49,14 +49,21 @@ def _page(name: str, value: Any) -> str:
 def _directive(name: str, value: Any, level: int) -> str:
     """Of a class, only the members that the compatibility tests pin are public."""
     short = name.removeprefix("devsim.")
+    members = [each for each in MEMBERS.get(short, "").split() if _has_entry(getattr(value, each, None))]
     options = {
         "heading": name,
         "toc_label": short,
         "heading_level": level,
-        "members": MEMBERS.get(short, "").split() or False,
+        "members": members or False,
+        "inherited_members": members,
         "merge_init_into_class": short not in RESULTS and value is not devsim.Profile,
     }
     return f"::: {value.__module__}.{value.__qualname__}\n    options: {json.dumps(options)}"
+
+
+def _has_entry(member: Any) -> bool:
+    """The class's own docstring describes its plain attributes."""
+    return callable(member) or bool(hasattr(member, "__get__") and member.__doc__)
 
 
 class Commands(griffe.Extension):
