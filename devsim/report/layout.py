@@ -24,6 +24,7 @@ PAGE = 9.0  # the width of a report, in inches
 _WIDEST_PANEL = 5.0  # on a screen, unless the panels are stacked
 _TALLEST = 9.7  # a journal's page, in inches
 _SCREEN, _PRINT = 9, 7  # the size of the ticks, in points
+_PRINT_DPI = 600
 _MAX_KEYS = 14  # in a legend
 
 
@@ -38,7 +39,11 @@ def draw(view: View, width: float | None = None, for_print: bool = False) -> Res
     if for_print:
         row = min(row, max((_TALLEST - 1) / rows, 0.7 * row))
     with matplotlib.rc_context(style.settings(size)):
-        figure = ResultFigure(figsize=(width, 0.4 + rows * row), dpi=150, layout="constrained")
+        figure = ResultFigure(
+            figsize=(width, 0.4 + rows * row), dpi=150 if for_print else 100, layout="constrained"
+        )
+        if for_print:
+            figure.saved_dpi = _PRINT_DPI
         grid = figure.subplots(
             rows, columns, squeeze=False, sharex="x" in view.share, sharey="y" in view.share
         )

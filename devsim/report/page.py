@@ -70,7 +70,7 @@ def _images(views: Mapping[str, View], folder: Path | None = None) -> dict[str, 
     images = {}
     for name, view in views.items():
         if view.in_report:
-            svg = draw(view).as_bytes("svg", 200)
+            svg = draw(view).as_bytes("svg")
             images[name] = _data_url("svg+xml", svg)
             if folder:
                 with replacing(folder / f"{name}.svg") as scratch:

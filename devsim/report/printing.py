@@ -15,7 +15,6 @@ from devsim.runs.folder import RunFolder
 
 FORMATS = ("pdf", "png", "svg")
 COLUMN = "89mm"
-_DPI = 600  # of a PNG, and of dense points in the others
 _INCH = 0.0254
 
 
@@ -50,7 +49,7 @@ def write_figures(folder: RunFolder, target: Path, formats: list[str], width: fl
             _write_numbers(figures, f"{name}.csv", view)
         for kind in formats:
             with replacing(path := figures.path / f"{name}.{kind}") as scratch:
-                scratch.write_bytes(figure.as_bytes(kind, _DPI))
+                scratch.write_bytes(figure.as_bytes(kind))
             paths.append(path)
     return paths
 

@@ -10,6 +10,7 @@ import typer.main
 import devsim
 from devsim.analysis.simulate import Simulation
 from devsim.cli.app import app
+from devsim.display.explorer.widget import Explorer
 from devsim.experiment.api import Run
 from devsim.experiment.document import EXPERIMENTS, KEYS
 from devsim.experiment.training import settings
@@ -37,10 +38,10 @@ MEMBERS = {
     "Fit": "plot to_frame error ranking values intervals verdict undetermined warnings profile",
     "WaferFit": "plot to_frame curves error verdict spread undetermined warnings profile",
     "Run": "plot folder",
+    "Explorer": "profile sliders move reset fit error message figure",
 }
-RESULTS = {
-    each.__name__: each for each in (Simulation, Fit, WaferFit, Run)
-}  # returned, and never built by users
+# These are returned, and never built by users.
+RESULTS = {each.__name__: each for each in (Simulation, Fit, WaferFit, Run, Explorer)}
 
 
 def arguments(function):

@@ -179,6 +179,19 @@ def test_ticks_are_true_and_legible_at_any_scale(power, offset, span):
     assert not faults(figure)
 
 
+def test_pyplot_holds_a_figure_only_once_it_is_shown(wave, monkeypatch):
+    from matplotlib import pyplot
+
+    pyplot.close("all")
+    shown = []
+    monkeypatch.setattr(pyplot, "show", lambda: shown.append(pyplot.gcf()))
+    figure = wave.plot()
+    assert not pyplot.get_fignums()
+    figure.show()
+    assert shown == [figure] and figure.axes[0].has_data()
+    pyplot.close("all")
+
+
 def test_a_users_dollars_stay_text(tmp_path):
     name = r"cost $\notmath$ <b>"
     devsim.plot(pd.DataFrame({name: [1, 2, 3]})).savefig(tmp_path / "a.svg")
