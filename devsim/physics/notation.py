@@ -11,7 +11,9 @@ _SIGNS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "pow": "**", "and": "a
 _BINDING = {"or": 1, "and": 2, "not": 3, "add": 5, "sub": 5, "mul": 6, "div": 6, "neg": 7, "pow": 8}
 _BINDING |= dict.fromkeys(COMPARISONS, 4)
 _TYPESET = {"sub": "−", "mul": "⋅", "le": "≤", "ge": "≥", "eq": "=", "ne": "≠"}
-_LETTERS = "alpha beta gamma delta epsilon zeta eta theta kappa lambda mu nu xi rho sigma tau phi chi psi omega"
+_LETTERS = (
+    "alpha beta gamma delta epsilon zeta eta theta kappa lambda mu nu xi rho sigma tau phi chi psi omega"
+)
 _GREEK = dict(zip(_LETTERS.split(), "αβγδεζηθκλμνξρστφχψω", strict=True))
 _GREEK |= {name.title(): letter.upper() for name, letter in _GREEK.items() if letter in "γδθλξσφψω"}
 
