@@ -21,6 +21,11 @@ from devsim.nn.modes import evaluating
 from devsim.nn.time import TimeSource, steps_of, takes_sequences
 
 GRADIENTS = ("full", "truncated", "eligibility")
+_RUNAWAY = (
+    "A device's own state can also run away in fixed steps: write its rate as (target - x) / tau, "
+    "with a bounded target."
+)
+
 OptimizerFactory = Callable[[Iterable[nn.Parameter]], torch.optim.Optimizer]
 Data = Task | Dataset[Any] | DataLoader[Any] | tuple[Any, Any]
 
@@ -168,7 +173,8 @@ class Trainer:
             penalty.backward()
         if not math.isfinite(value := loss.item()):
             raise DevsimError(
-                f"task {task.name!r}: the loss is {value}. Check the data, or lower the learning rate."
+                f"task {task.name!r}: the loss is {value}. Check the data, or lower the learning rate. "
+                f"{_RUNAWAY}"
             )
         for hook in self.hooks:
             hook.before_step(self, task)
@@ -216,7 +222,7 @@ class Trainer:
                 logits = self.predict(x, task).cpu()
                 if logits.isnan().any():
                     raise DevsimError(
-                        f"task {task.name!r}: the output is NaN. Check the data and the weights."
+                        f"task {task.name!r}: the output is NaN. Check the data and the weights. {_RUNAWAY}"
                     )
                 if (answers := logits.argmax(1)).shape != y.shape or y.ndim != 1:
                     raise DevsimError(

@@ -37,7 +37,7 @@ def test_a_two_state_yaml_neuron_trains_on_the_fused_path_with_a_users_hook():
     assert hook.tasks == ["digits"] and len(hook.losses) == 8 and hook.losses[-1] < hook.losses[0] / 3
     assert " to " in neurons.describe()["tau_a"]
     net[1].weight.data[0] = torch.nan
-    with pytest.raises(devsim.DevsimError, match="the loss is nan"):
+    with pytest.raises(devsim.DevsimError, match="the loss is nan.*run away in fixed steps"):
         trainer.fit(task)
 
 
