@@ -74,7 +74,7 @@ class _Branches:
             return ohmic
         inlined = self.model.inline(term)
         if sign < 0 and inlined is self.model.inline(self.model.outputs.get("current", ZERO)):
-            return [Element("device", (self.node, GROUND), _written(term))]
+            return [Element("device", (self.node, GROUND), "device", f"current {_written(term)}")]
         is_fixed = set(symbols_in(inlined)) <= {self.model.input, *self.model.parameters}
         between = (self.node, GROUND) if sign > 0 else (GROUND, self.node)
         return [self.part("current" if is_fixed else "controlled", between, _written(term))]

@@ -18,7 +18,7 @@ from devsim.report.schematic.symbols import EARTH, MINUS_AT, SYMBOLS
 
 _LENGTH = 3.8  # of an element with its leads
 _BESIDE = 1.2  # from a wire to the label of an element on it
-_APART = 1.4  # from a label to the next wire
+_APART = 1.7  # from a label to the next wire
 _BUS = 0.4  # from the end of a parallel group to the wire that joins its members
 
 
@@ -96,7 +96,7 @@ class _Ladder:
             feet, heads, taps = feet + below, heads + above, [starts[-1], *below, *above]
             if node in self.named:
                 at = max(above, default=starts[-1] - 0.4) + 0.4
-                self.sketch.labels.append(Label(one_line(node), (at, 0.75), quiet=True))
+                self.sketch.labels.append(Label(one_line(node), (at, 0.85), quiet=True))
                 x = max(x, at + text_width(one_line(node)) + 0.6)
             for pair in (pair for pair in bridges if index in pair):
                 x += 0.9 * any(abs(x - tap) < 0.5 for tap in below)  # or it would look like a crossing
@@ -159,7 +159,7 @@ class _Ladder:
         """Return a branch's least length, and how far it reaches to the right of its wire, or else above it."""
         if branch.element:
             width = max(map(text_width, lines := self.lines(branch.element)))
-            return (_LENGTH, _BESIDE + width) if upright else (max(_LENGTH, width + 1), 1 + LINE * len(lines))
+            return (_LENGTH, _BESIDE + width) if upright else (max(_LENGTH, width + 1), _BESIDE + LINE * len(lines))
         lengths, breadths = zip(*(self.size(member, upright) for member in branch.members), strict=True)
         if branch.in_series:
             return sum(lengths), max(breadths)
@@ -185,7 +185,7 @@ class _Ladder:
                 self.sketch.strokes.append([(x - 0.25, y), (x + 0.25, y)])
             for index, text in enumerate(lines := self.lines(element)):
                 down = LINE * (index + 0.5 - len(lines) / (2 if upright else 1))
-                x, y = at(middle, _BESIDE if upright else 1)
+                x, y = at(middle, _BESIDE)
                 self.sketch.labels.append(
                     Label(text, (x, y - down), "left" if upright else "center", index > 0)
                 )
