@@ -9,10 +9,12 @@ import argparse
 import contextlib
 import importlib
 import io
+import os
 import pkgutil
 import tempfile
 from pathlib import Path
 
+import matplotlib
 from matplotlib.figure import Figure
 from PIL import Image
 
@@ -53,6 +55,8 @@ def main() -> None:
     chosen = parser.parse_args().pages
     if unknown := [page for page in chosen if page not in pages]:
         parser.error(f"manual/drawings has no {unknown[0]}.py. Write some of {', '.join(pages)}.")
+    os.environ["OMP_NUM_THREADS"] = "1"  # training rounds differently on each number of threads
+    matplotlib.rcdefaults()
     for page in chosen or pages:
         draw(page)
 
