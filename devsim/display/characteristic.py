@@ -27,7 +27,7 @@ from devsim.solver.solve import solver_of
 if TYPE_CHECKING:
     import pandas as pd
 
-_MOST_PULSES = 2000  # in each direction, where the model states no count
+_MAX_PULSES = 2000  # in each direction, where the model states no count
 _LONGEST_LIFE = 100_000  # pulses that are followed
 _FULL_SWINGS = {"V": 1.0, "1": 1.0}  # a drive, or else a response, that counts as large
 
@@ -126,7 +126,7 @@ def pulse_response(profile: Profile) -> pd.DataFrame:
     def cycle(number: int) -> list[tuple[int, int, int, float]]:
         rows = [(number, 0, 0, float(states[names[0]]))]
         for polarity, end in ((1, high), (-1, low)):
-            for _ in range(count or _MOST_PULSES):
+            for _ in range(count or _MAX_PULSES):
                 states.update(zip(names, after_pulse[polarity]({**values, **states}), strict=True))
                 rows.append((number, len(rows), polarity, float(states[names[0]])))
                 if len(rows) > _LONGEST_LIFE or (not count and abs(rows[-1][-1] - end) < 0.01 * (high - low)):

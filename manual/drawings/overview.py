@@ -33,7 +33,15 @@ def overview() -> Figure:
             ax.set_title(title, fontweight="bold", pad=20)
             handles, labels = ax.get_legend_handles_labels()
             labels = [label.replace("measured", "synthetic trace") for label in labels]
-            ax.legend(handles, labels, loc="lower center", bbox_to_anchor=(0.5, 0.98), ncols=3, handlelength=1.2, columnspacing=0.8)
+            ax.legend(
+                handles,
+                labels,
+                loc="lower center",
+                bbox_to_anchor=(0.5, 0.98),
+                ncols=3,
+                handlelength=1.2,
+                columnspacing=0.8,
+            )
         figure.axes[1].set_ylabel("load resistor (kΩ)")
         figure.axes[2].set(ylabel="mean test accuracy (%)", xticks=range(1, 6))
     return figure
@@ -41,5 +49,7 @@ def overview() -> Figure:
 
 def pictures() -> Iterator[tuple[str, Figure]]:
     for command in COMMANDS:
-        subprocess.run([sys.executable, "-m", "devsim", *command.split()], check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(
+            [sys.executable, "-m", "devsim", *command.split()], check=True, stdout=subprocess.DEVNULL
+        )
     yield "overview", overview()

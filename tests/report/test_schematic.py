@@ -68,7 +68,7 @@ def assert_labels_are_clear(sketch):
         assert not ((low < end) & (start < high)).all()
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", [*range(40), 69, 175, 188, 209])
 def test_any_circuit_is_wired_as_written(seed):
     parts = random_circuit(seed)
     sketch = sketch_of(devsim.load_profile({"format": 1, "circuit": {"parts": parts}}))

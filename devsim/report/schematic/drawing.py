@@ -19,7 +19,7 @@ from devsim.report.schematic.netlist import Netlist
 from devsim.report.schematic.sketch import LINE, Label, Sketch
 from devsim.report.schematic.wiring import bench_netlist, circuit_netlist, synapse_netlist
 
-MOST_ELEMENTS = 40  # more could not be read on a page
+MAX_ELEMENTS = 40  # more could not be read on a page
 _INK, _QUIET = "black", "#4b5563"
 
 
@@ -39,7 +39,7 @@ def sketch_of(profile: Profile, room: float = math.inf) -> Sketch:
     netlist = netlist_of(profile)
     if netlist is None:
         return _noted(block(profile), "Equations alone, not a circuit.")
-    if len(netlist.elements) > MOST_ELEMENTS:
+    if len(netlist.elements) > MAX_ELEMENTS:
         return _noted(block(profile), "Too many parts to draw.")
     low, high = (sketch := lay_out(netlist)).bounds()
     return _noted(sketch if high[0] - low[0] <= room else lay_out(netlist, with_values=False), netlist.note)

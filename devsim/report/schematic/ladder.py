@@ -19,6 +19,7 @@ from devsim.report.schematic.symbols import EARTH, MINUS_AT, SYMBOLS
 _LENGTH = 3.8  # of an element with its leads
 _BESIDE = 1.2  # from a wire to the label of an element on it
 _APART = 1.7  # from a label to the next wire
+_CLEAR = 0.7  # from the end of a link to the next node
 _BUS = 0.4  # from the end of a parallel group to the wire that joins its members
 
 
@@ -77,7 +78,9 @@ class _Ladder:
         lanes = dict(zip(bridges, _lanes(bridges), strict=True))
         storey = max((self.size(branch, False)[1] for branch in level.values()), default=0) + _APART
         height = {pair: storey * (lanes[pair] + 1) if pair in lanes else 0 for pair in level}
-        eaves = max(height.values()) + storey - _APART if bridges else 0.8
+        # The rail's branches stand above all links, unless those are low enough to fit between them.
+        is_tall = bridges or any(branch.members for branch in level.values())
+        eaves = max(height.values()) + storey - _APART if is_tall else 1.2
         roof = eaves + max(
             (self.size(b, True)[0] + 0.6 for n in row for b in self.between(self.rail, n)), default=0
         )
@@ -106,14 +109,14 @@ class _Ladder:
             # No upright wire stands in the gap after a node, so the elements of its links go there.
             start = max(x - 0.6, *taps)
             length = max((self.size(level[pair], False)[0] for pair in level if pair[0] == index), default=0)
-            x = max(right, start + length + 0.3)
+            x = max(right, start + length + _CLEAR)
             gaps.append((max(taps), start, x))
         for (i, j), branch in level.items():
             y, (last_tap, start, end) = height[i, j], gaps[i]
             left, right = (risers[(i, j), i], risers[(i, j), j]) if y else (last_tap, starts[j])
             wire((left, 0), (left, y), (start, y))
-            self.place(branch, (start, y), end - start - 0.3, False)
-            wire((end - 0.3, y), (right, y), (right, 0))
+            self.place(branch, (start, y), end - start - _CLEAR, False)
+            wire((end - _CLEAR, y), (right, y), (right, 0))
         if heads:
             wire((heads[0], roof), (heads[-1], roof))
         wire((feet[0], self.floor - 0.7), (feet[0], self.floor), (feet[-1], self.floor))
@@ -159,7 +162,11 @@ class _Ladder:
         """Return a branch's least length, and how far it reaches to the right of its wire, or else above it."""
         if branch.element:
             width = max(map(text_width, lines := self.lines(branch.element)))
-            return (_LENGTH, _BESIDE + width) if upright else (max(_LENGTH, width + 1), _BESIDE + LINE * len(lines))
+            return (
+                (_LENGTH, _BESIDE + width)
+                if upright
+                else (max(_LENGTH, width + 1), _BESIDE + LINE * len(lines))
+            )
         lengths, breadths = zip(*(self.size(member, upright) for member in branch.members), strict=True)
         if branch.in_series:
             return sum(lengths), max(breadths)

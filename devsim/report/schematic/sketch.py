@@ -82,6 +82,6 @@ def text_width(text: str) -> float:
 
 @functools.lru_cache(4096)
 def _width(text: str, font: FontProperties) -> float:
-    return (
-        1.04 * text_to_path.get_text_width_height_descent(text, font, ismath=False)[0] / 10
-    )  # hinting widens it
+    """Hinting widens text a little. Round lengths make the ends of wires meet exactly."""
+    width, _, _ = text_to_path.get_text_width_height_descent(text, font, ismath=False)
+    return round(1.04 * width / font.get_size_in_points(), 1)
