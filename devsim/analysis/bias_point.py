@@ -24,7 +24,7 @@ from devsim.physics.bench import OSCILLATOR, TYPICAL, bench_parameters, on_bench
 from devsim.physics.expression import symbols_in
 from devsim.physics.model import SPIKE, Model
 from devsim.physics.profile import Profile
-from devsim.physics.roles import LOAD, characteristic, roles_of
+from devsim.physics.roles import LOAD, roles_of, specimen_parameters
 
 _LOADS = np.outer(10.0 ** np.arange(-1, 11), [10, 12, 15, 18, 22, 27, 33, 39, 47, 56, 68, 82]).ravel()
 _CAPACITORS = np.array([float(f"{digits}e{power}") for power in range(-18, 1) for digits in (1, 2.2, 4.7)])
@@ -88,7 +88,7 @@ def parts_of(model: Model) -> tuple[str, str]:
         return found[0] if len(found) == 1 else ""
 
     load = roles_of(model).get(LOAD) or only("ohm", model.parameters)
-    return load if load in symbols_in(charging) else "", only("F", characteristic(model))
+    return load if load in symbols_in(charging) else "", only("F", specimen_parameters(model))
 
 
 class BiasSearch:

@@ -22,7 +22,7 @@ from devsim.fitting.search import Optimum, WeightedResiduals, search
 from devsim.fitting.uncertainty import assess
 from devsim.fitting.verdict import judge
 from devsim.physics.profile import Profile
-from devsim.physics.roles import characteristic
+from devsim.physics.roles import specimen_parameters
 
 _MAX_CYCLES = 200  # fitted one by one
 
@@ -83,7 +83,7 @@ def conclude(problem: FitProblem, optimum: Optimum) -> Fit:
 
     values = consistent(problem, space.start | _common_bench(problem), idle)
     origins = _origins(problem, values, found.undetermined)
-    if leaned_on := [n for n in characteristic(model) if n in bearing and origins[n] == "inherited"]:
+    if leaned_on := [n for n in specimen_parameters(model) if n in bearing and origins[n] == "inherited"]:
         warnings.append(
             f"The fit rests on inherited values of {', '.join(sorted(leaned_on))}. Check them, or free them."
         )
@@ -151,7 +151,7 @@ def _origins(problem: FitProblem, values: Mapping[str, float], undetermined: lis
             origins[name] = "set"
         elif name in problem.counted:
             origins[name] = "counted"
-        elif value == old.model.parameters[name].default and name not in characteristic(old.model):
+        elif value == old.model.parameters[name].default and name not in specimen_parameters(old.model):
             origins[name] = "default"
         else:
             origins[name] = (

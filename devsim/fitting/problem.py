@@ -22,7 +22,7 @@ from devsim.fitting.objectives.objective import Objective
 from devsim.instruments.reader import table_from, table_of
 from devsim.instruments.table import Table
 from devsim.physics.profile import Profile
-from devsim.physics.roles import characteristic
+from devsim.physics.roles import specimen_parameters
 from devsim.solver.drive import drive_files
 
 PER_FILE = tuple(
@@ -113,7 +113,7 @@ def read_problem(
     )
     specs = profile.model.parameters
     if given("free").value is None:
-        open_to_fit = bearing.intersection(characteristic(profile.model)) - {*stated, *counted}
+        open_to_fit = bearing.intersection(specimen_parameters(profile.model)) - {*stated, *counted}
         free = [name for name in specs if name in open_to_fit or name in bounds]
     else:
         free = asked

@@ -54,7 +54,7 @@ def roles_of(model: Model) -> dict[str, str]:
     return {parameter.role: name for name, parameter in model.parameters.items() if parameter.role}
 
 
-def characteristic(model: Model) -> list[str]:
+def specimen_parameters(model: Model) -> list[str]:
     """Return the parameters that tell one specimen from another, which a fit frees and a lone spread scatters.
 
     Those with a default in the model are not among them, nor are a circuit's sources or a bench's instruments.
@@ -69,7 +69,7 @@ def characteristic(model: Model) -> list[str]:
     found: set[str] = set()
     for part in model.circuit.parts.values():
         if part.device:
-            found.update(symbols_in(*(part.values[name] for name in characteristic(part.device))))
+            found.update(symbols_in(*(part.values[name] for name in specimen_parameters(part.device))))
         elif part.kind not in SOURCES:
             found.update(symbols_in(part.value))
     widths = {f"{name}.spread" for name in found}

@@ -21,7 +21,7 @@ from devsim.display.explorer.scale import read_scale, scale_around, typical_size
 from devsim.display.explorer.slider import Slider
 from devsim.errors import DevsimError, check_choice, suggest
 from devsim.physics.profile import Profile
-from devsim.physics.roles import characteristic
+from devsim.physics.roles import specimen_parameters
 
 if TYPE_CHECKING:
     from devsim.fitting.result import Fit
@@ -122,7 +122,7 @@ class Explorer(widgets.VBox):
                 raise given.error(f"there is no parameter {pattern!r}. {suggest(pattern, known)}")
             ranges |= dict.fromkeys(names, given)
         if not chosen:
-            first = set(characteristic(model))
+            first = set(specimen_parameters(model))
             usual = [*subject.drive, *sorted(subject.usual, key=lambda name: name not in first)]
             ranges = dict.fromkeys(usual, Field(None, "explore"))
         sliders = {}

@@ -19,7 +19,7 @@ from devsim.nn.synapses import UPDATES
 from devsim.physics.expression import evaluate
 from devsim.physics.model import SPIKE
 from devsim.physics.profile import Profile, read_profile
-from devsim.physics.roles import characteristic
+from devsim.physics.roles import specimen_parameters
 from devsim.physics.spread import read_share
 from devsim.physics.synapse import is_synapse
 
@@ -109,7 +109,7 @@ def _with_spread(profile: Profile, section: Field) -> Profile:
     if isinstance(section.value, dict | None):
         shares = {name: read_share(entry) for name, entry in section.mapping(specs).items()}
     else:
-        shares = {name: read_share(section) for name in characteristic(profile.model)}
+        shares = {name: read_share(section) for name in specimen_parameters(profile.model)}
     return replace(
         profile, spread={name: share for name, share in {**profile.spread, **shares}.items() if share}
     )
