@@ -18,6 +18,7 @@ class DevsimWarning(UserWarning):
 
 
 _warned: set[Hashable] = set()
+_WITHIN = ("devsim", "numpy", "contextlib")  # the last two as the decorators of devsim's functions
 
 
 def warn_once(message: str, key: Hashable = None) -> None:
@@ -31,7 +32,7 @@ def warn_once(message: str, key: Hashable = None) -> None:
 def _users_level() -> int:
     """Return the stack level of the nearest call from outside devsim, so that a warning shows the user's line."""
     frame, level = inspect.currentframe(), 0
-    while frame and frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "devsim":
+    while frame and frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _WITHIN:
         frame, level = frame.f_back, level + 1
     return level
 

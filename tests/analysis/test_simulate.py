@@ -7,6 +7,7 @@ import pytest
 from scipy.integrate import solve_ivp
 
 import devsim
+from tests.fitting.synthetic import DEVICE, iv_loop
 
 TAU = 3e-6 / (1 / 1.5 + 1 / 5e3)
 
@@ -81,7 +82,8 @@ def test_a_warning_points_at_the_users_own_line():
     with pytest.warns(devsim.DevsimWarning) as caught:
         devsim.simulate("vo2_switch", 5, "10 us")
         devsim.sweep("vo2_switch", {"drive": [5, 5.5]}, duration="10 us")
-    assert len(caught) > 1 and {warning.filename for warning in caught} == {__file__}
+        devsim.fit("ideal_switch", iv_loop(DEVICE, np.random.default_rng(0), cold=0.15))
+    assert len(caught) > 2 and {warning.filename for warning in caught} == {__file__}
 
 
 def test_cycles_before_a_step_do_not_count_after_it():
