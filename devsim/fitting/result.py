@@ -19,22 +19,40 @@ from devsim.showable import Showable
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit(Showable):
-    """All in SI. `fit[name]` is a free parameter's `.value`, with its 95 % interval from `.low` to `.high`."""
+    """What `devsim.fit` returns. All values are in SI.
 
-    verdict: str  # "good" or "poor"
-    causes: list[str]  # of a poor one
+    `fit["C_m"]` is a free parameter's estimate: its `value`, and its 95 % interval from `low` to `high`.
+
+    Attributes:
+        profile: The fitted device, which every other function takes.
+        verdict: "good" if only noise is left between model and data, and else "poor".
+        causes: Why it is poor, in sentences.
+        parameters: The estimate of each free parameter, by name.
+        undetermined: The free parameters that the data does not settle.
+        on_bound: Those that ended on one of their bounds.
+        warnings: What deserves a second look, in sentences.
+        correlations: Between the errors of the fitted values, by both names.
+        spread: Standard deviations from cycle to cycle, by name, as shares of the value.
+        proposal: A bench and a `drive` at which the device should oscillate, with its `frequency`; or None.
+        files: For each file, how it was read and how well it is matched.
+        ranking: The models that were tried, best first, each with its `profile`, `error` and `values`.
+        unsuited: Why other models could not be tried, by name.
+    """
+
+    verdict: str
+    causes: list[str]
     parameters: dict[str, Estimate]
     undetermined: list[str]
     on_bound: list[str]
     warnings: list[str]
     profile: Profile
     correlations: dict[str, dict[str, float]]
-    spread: dict[str, float]  # from cycle to cycle, as a share of the value
-    proposal: dict[str, float] | None  # a load and a drive at which it would oscillate
-    files: list[dict[str, Any]]  # how each was read, and how well it is matched
+    spread: dict[str, float]
+    proposal: dict[str, float] | None
+    files: list[dict[str, Any]]
     _verdicts: list[Verdict]
-    ranking: list[dict[str, Any]] = field(default_factory=list)  # of the models tried, best first
-    unsuited: dict[str, str] = field(default_factory=dict)  # why others could not be tried
+    ranking: list[dict[str, Any]] = field(default_factory=list)
+    unsuited: dict[str, str] = field(default_factory=dict)
     _start: Profile | None = None
     _rivals: dict[str, list[Verdict]] = field(default_factory=dict)
 
@@ -52,15 +70,17 @@ class Fit(Showable):
 
     @property
     def error(self) -> float:
-        """Of a free run of `profile`: the rms of the fitted files' errors."""
+        """How far a free run of `profile` is from the data: the rms over the fitted files. 0.03 is 3 %."""
         return float(np.sqrt(np.mean([file["error"] ** 2 for file in self.files if not file["held_out"]])))
 
     @property
     def values(self) -> dict[str, float]:
+        """The free parameters' values, by name."""
         return {name: estimate.value for name, estimate in self.parameters.items()}
 
     @property
     def intervals(self) -> dict[str, tuple[float, float]]:
+        """Their 95 % intervals, as (low, high)."""
         return {name: (estimate.low, estimate.high) for name, estimate in self.parameters.items()}
 
     def to_frame(self) -> pd.DataFrame:

@@ -22,15 +22,18 @@ def explore(
 ) -> Explorer:
     """Tune a profile with sliders, while its curve is redrawn over a measurement. It needs the `notebook` extra.
 
-    `data` is whatever `fit` takes, with `fit`'s options for reading it: `drive`, `window`, `columns` and so on.
-    Without data the profile's own curve is drawn. `drive` and `duration` then choose a waveform, as for
-    `simulate`; `range`, `voltage`, `current`, `loop`, `time` and `compliance` an I-V curve, as for `iv`.
-    `parameters` changes the profile first.
+    Args:
+        profile: A `Profile`, a built-in name or a YAML file.
+        data: Whatever `fit` takes. Without it, the profile's own curve is drawn.
+        sliders: The parameters to offer; by default all that shape the curve. A name may be a pattern, such as
+            "X1.*". A mapping gives ranges too, as in `{"R_on": "10ohm:1kohm", "V_th": None}`.
+        **options: `parameters` changes the profile first. With data, the others are `fit`'s for reading it, such
+            as `drive`, `window` and `columns`. Without, `drive` and `duration` choose a waveform as for `simulate`;
+            or `range`, `voltage`, `current`, `loop`, `time` and `compliance` an I-V curve as for `iv`.
 
-    `sliders` names the parameters, by default all that shape the curve. A name may be a pattern, such as "X1.*".
-    A mapping gives their ranges too, as in `{"R_on": "10ohm:1kohm", "V_th": None}`.
-
-    The result shows itself in a notebook. Its `profile` has the tuned values, and `fit()` fits from them.
+    Returns:
+        An `Explorer`, which shows itself in a notebook. Its `profile` has the tuned values, and `fit()` fits
+        from them.
     """
     try:
         import ipywidgets  # noqa: F401

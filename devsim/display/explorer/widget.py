@@ -41,9 +41,16 @@ _BUSY = (
 class Explorer(widgets.VBox):
     """What `devsim.explore` returns. It shows itself in a notebook, and works without one too.
 
-    `sliders` has each parameter's slider by name; its `value` is in SI. Where the model refuses the sliders'
-    values or the solver fails, `message` says so, and the curve, `error` and `profile` stay as they last were.
+    Where the model refuses the sliders' values or the solver fails, the curve, `error` and `profile` stay as
+    they last were.
+
+    Attributes:
+        sliders: Each parameter's slider, by name. Its `value`, `min` and `max` are in SI; `value` can be set.
+        message: Why the sliders' values are not drawn, or else "".
     """
+
+    sliders: dict[str, Slider]
+    message: str
 
     def __init__(self, subject: Subject, chosen: Mapping[str, Field], arguments: Mapping[str, Any]) -> None:
         """`chosen` has a range, or None, for names and patterns. `arguments` are those that a fit shares."""

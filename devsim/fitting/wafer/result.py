@@ -24,16 +24,28 @@ _Z = 1.959964
 
 @dataclass(frozen=True, eq=False, repr=False)
 class WaferFit(Showable):
-    """All in SI. `spread` is by column of `to_frame()`: the determined parameters, the threshold and the like."""
+    """What `devsim.fit` returns with `each`: many files, each fitted alone. All values are in SI.
 
-    verdict: str  # "good" if every working file's is
-    error: float  # the rms of the working files'
+    Attributes:
+        profile: A typical device, with the spread between devices.
+        verdict: "good" if that of every working file is, and else "poor".
+        error: The rms of the working files' errors. 0.03 is 3 %.
+        spread: For each determined parameter, the threshold and the like: the `mean`, and the standard
+            deviations between `devices` and between `cycles`. The names are columns of `to_frame()`.
+        undetermined: The parameters that most files do not settle.
+        warnings: What deserves a second look, in sentences.
+        correlations: Between the devices' values, by both names.
+        ranking: The models that were tried on a few of the files, best first.
+    """
+
+    verdict: str
+    error: float
     spread: dict[str, Spread]
-    undetermined: list[str]  # in most files
+    undetermined: list[str]
     warnings: list[str]
     profile: Profile
-    correlations: dict[str, dict[str, float]]  # between devices
-    ranking: list[dict[str, Any]]  # on a few files
+    correlations: dict[str, dict[str, float]]
+    ranking: list[dict[str, Any]]
     _table: pd.DataFrame
     _units: dict[str, str]
     _outcomes: list[Outcome]
