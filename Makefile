@@ -69,9 +69,11 @@ lint: setup
 docs: setup
 	$(BIN)/mkdocs build
 
-# The gallery's text and all pictures. PAGES names some of the modules in manual/drawings, to draw only theirs.
+# All that is generated in docs/: the gallery's text, the tutorial's notebook and the pictures, which take some minutes.
+# PAGES names some of the modules in manual/drawings, to draw only theirs.
 pictures: setup
 	$(BIN)/python -m manual.gallery
+	$(BIN)/python -m manual.notebook
 	$(BIN)/python -m manual.pictures $(PAGES)
 
 bench: $(VENV)/.peers $(VENV)/brian2/.installed $(VENV)/diffrax/.installed

@@ -47,6 +47,7 @@ plugins:
 nav:
   - Start: index.md
   - Tutorial: tutorial.md
+  - Tutorial as a notebook: tutorial.ipynb
   - Gallery:
       - All profiles: gallery.md
       - gallery/devices.md
