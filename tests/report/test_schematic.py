@@ -191,3 +191,15 @@ def test_a_users_name_stays_text():
     ax = drawn(devsim.load_profile(profile))
     ax.figure.savefig(io.BytesIO(), format="png")  # as mathematics, it would not parse
     assert "$\\bad{$ <b>" in [text.get_text() for text in ax.texts]
+
+
+def test_a_device_in_a_circuit_has_its_profiles_name():
+    own = devsim.load_profile("ideal_switch").to_dict() | {"name": "wafer_7"}
+    profile = row_of_cells(3, X={"device": own, "between": ["a_1", "ground"]})
+    profile["circuit"]["parts"]["cells"]["links"]["Y"] = {"device": "selector", "between": ["a", "a"]}
+    for each in (profile, devsim.load_profile(profile).to_dict()):
+        assert {(row[0], row[4]) for row in rows(each) if row[1] == "device"} == {
+            ("X", "wafer_7"),
+            ("Y_1", "selector"),
+            ("Y_2", "selector"),
+        }

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+
 from devsim.config.field import Field
 from devsim.physics import cells
 from devsim.physics.bench import PARAMETERS, default_source
@@ -44,42 +46,58 @@ def synapse_netlist(profile: Profile) -> Netlist:
 
 
 def circuit_netlist(profile: Profile) -> Netlist:
-    circuit = profile.model.circuit
+    circuit, written = profile.model.circuit, Field.of(profile.model.written, profile.name)
     assert circuit
+    entries = dict(written.get("parts").mapping())
     hidden: set[str] = set()
     notes = []
-    for group in Field.of(profile.model.written, profile.name).get("parts").mapping().values():
-        if "repeat" in group.mapping() and len(circuit.parts) > _FEW_PARTS:
-            parts, note = _like_cells(circuit, group)
-            hidden |= parts
-            notes += [note] * bool(parts)
-    elements = [_element(part, profile) for part in circuit.parts.values() if part.name not in hidden]
+    for group in [_Cells(entry) for entry in entries.values() if "repeat" in entry.mapping()]:
+        entries |= group.entries
+        if len(circuit.parts) > _FEW_PARTS and (shown := group.shown(circuit)) != set(group.places):
+            hidden.update(name for name, needed in group.cells_of.items() if not needed <= shown)
+            notes.append(f"{len(shown)} cells of {group.description} are shown.")
+
+    def value(part: Part) -> str:
+        if part.device:
+            return written.get("devices").get(entries[part.name].get("device").text()).get("name").text()
+        if part.form or part.value.value == profile.model.input:
+            return part.form or profile.model.input
+        return typeset(float(evaluate(part.value, profile.parameters)), UNITS[part.kind])
+
+    parts = [part for part in circuit.parts.values() if part.name not in hidden]
+    elements = [Element(part.kind, part.between, part.name, value(part)) for part in parts]
     return Netlist(elements, tuple(circuit.nodes), " ".join(notes))
 
 
-def _element(part: Part, profile: Profile) -> Element:
-    if part.device:
-        value = part.device.name
-    elif part.form or part.value.value == profile.model.input:
-        value = part.form or profile.model.input
-    else:
-        value = typeset(float(evaluate(part.value, profile.parameters)), UNITS[part.kind])
-    return Element(part.kind, part.between, part.name, value)
+class _Cells:
+    """A row or grid of like cells, as its file writes it."""
 
+    def __init__(self, group: Field) -> None:
+        shape, ring = (
+            [item.integer() for item in group.get("repeat").items()],
+            group.get("ring", False).flag(),
+        )
+        form = ("ring" if ring else "row") if len(shape) == 1 else ("torus" if ring else "grid")
+        self.description, self.places = f"a {form} of {' × '.join(map(str, shape))}", cells.places(shape)
+        self.own_names = [
+            *group.get("parts").mapping(),
+            *(node.text() for node in group.get("nodes").items()),
+        ]
+        copies = {
+            "parts": {place: {place} for place in self.places},
+            "links": {suffix: {a, b} for suffix, a, b in cells.neighbours(shape, ring)},
+        }
+        # By the name of each part that it stands for.
+        self.entries: dict[str, Field] = {}
+        self.cells_of: dict[str, set[str]] = {}
+        for section, places in copies.items():
+            for (name, entry), suffix in itertools.product(group.get(section).mapping().items(), places):
+                self.entries[name + suffix], self.cells_of[name + suffix] = entry, places[suffix]
 
-def _like_cells(circuit: Circuit, group: Field) -> tuple[set[str], str]:
-    """Return the parts of a row or grid that are left out, and a note that says so.
-
-    The first two cells stand for the rest. A cell that an outside part touches is drawn as well.
-    """
-    shape, ring = [item.integer() for item in group.get("repeat").items()], group.get("ring", False).flag()
-    parts, links, places = group.get("parts").mapping(), group.get("links").mapping(), cells.places(shape)
-    pairs = cells.neighbours(shape, ring)
-    members = {name + place: {place} for name in parts for place in places}
-    members |= {name + suffix: {a, b} for name in links for suffix, a, b in pairs}
-    touched = {end for part in circuit.parts.values() if part.name not in members for end in part.between}
-    own = [*parts, *(node.text() for node in group.get("nodes").items())]
-    shown = {*places[:2], *(place for place in places if any(name + place in touched for name in own))}
-    form = "ring" if ring and len(shape) == 1 else "row" if len(shape) == 1 else "torus" if ring else "grid"
-    note = f"{len(shown)} cells of a {form} of {' × '.join(map(str, shape))} are shown."
-    return {name for name, needed in members.items() if not needed <= shown}, note
+    def shown(self, circuit: Circuit) -> set[str]:
+        """The first two cells stand for the rest. A cell that an outside part touches is drawn as well."""
+        touched = {
+            end for part in circuit.parts.values() if part.name not in self.entries for end in part.between
+        }
+        reached = (place for place in self.places if any(name + place in touched for name in self.own_names))
+        return {*self.places[:2], *reached}
