@@ -63,7 +63,8 @@ def _is_loop_beside_traces(data: Measurement) -> bool:
         isinstance(drive, str | int | float) and ":" not in str(drive) and not drive_files(data.drive)
     )
     columns = (data.table.having(role)[0].values for role in UNITS)
-    return is_constant and any(is_staircase(values[np.isfinite(values)]) for values in columns)
+    readings = (values[np.isfinite(values)] for values in columns)
+    return is_constant and any(is_staircase(values) and is_sweep(values) for values in readings)
 
 
 def _has_curve(model: Model) -> bool:
