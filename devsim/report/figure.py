@@ -21,8 +21,9 @@ class ResultFigure(Figure):
     saved_dpi = 200  # of a PNG, and of dense points in a PDF or an SVG
 
     def savefig(self, fname: Any, **options: Any) -> None:
+        options.setdefault("dpi", self.saved_dpi)
         with matplotlib.rc_context(_TEXT_STAYS_TEXT):
-            super().savefig(fname, **{"dpi": self.saved_dpi} | options)
+            super().savefig(fname, **options)
 
     def show(self, warn: bool = True) -> None:
         """Hand the figure to pyplot, and show it there."""

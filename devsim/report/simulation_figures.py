@@ -125,7 +125,7 @@ def _phase_portrait(trace: Columns, model: Model, settled: int) -> dict[str, Vie
 
     def panel(ax: Any) -> None:
         if settled:
-            ax.plot(table[x][: 1 - settled], table[y][: 1 - settled], c=GREY, lw=0.5, label="on the way")
+            ax.plot(table[x][: 1 - settled], table[y][: 1 - settled], c=GREY, lw=0.7, label="on the way")
         label = "limit cycle" if settled else None
         ax.plot(table[x][-settled:], table[y][-settled:], lw=1.4 if settled else 0.7, label=label)
         label_axis(ax.xaxis, short(x), units[x])

@@ -46,7 +46,8 @@ def _map(ax: Any, cells: pd.Series, units: Units, **colours: Any) -> Any:
     xs, ys = grid.columns.to_numpy(), grid.index.to_numpy()
     scale(ax, "x", grid.columns.name, xs, units[grid.columns.name])
     scale(ax, "y", grid.index.name, ys, units[grid.index.name])
-    return ax.pcolormesh(_edges(xs), _edges(ys), grid, rasterized=grid.size > 900, **colours)
+    # As pixels, since PDF viewers show seams between drawn cells.
+    return ax.pcolormesh(_edges(xs), _edges(ys), grid, rasterized=True, **colours)
 
 
 def maps(table: pd.DataFrame, x: str, y: str, units: Units) -> View:
