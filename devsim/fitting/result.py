@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from devsim.analysis.bias_point import BiasSearch
 from devsim.config.units import format_quantity
 from devsim.errors import check_choice
 from devsim.fitting.uncertainty import Estimate
@@ -126,6 +127,8 @@ class Fit(Showable):
         found["inherited"] = [name for name, origin in origins.items() if origin.startswith("inherited")]
         specs = self.profile.settable
         found["proposal_units"] = {name: specs[name].unit for name in self.proposal or () if name in specs}
+        # A bare device's own input is a current, but behind the proposed load it is a voltage.
+        found["proposal_drive_unit"] = self.proposal and BiasSearch(self.profile).model.input_unit
         return _finite(found)
 
 

@@ -31,6 +31,11 @@ def test_a_loop_gives_the_four_values_and_a_bench_that_oscillates(rng, options):
     assert result.frequency == pytest.approx(fit.proposal["frequency"], rel=1e-6)
 
 
+def test_the_drive_that_is_proposed_behind_a_load_is_in_volts(rng):
+    summary = devsim.fit("ideal_switch", iv_loop(DEVICE, rng)).summary()
+    assert summary["proposal_units"] == {"R_s": "ohm", "C_m": "F"} and summary["proposal_drive_unit"] == "V"
+
+
 def test_cycles_in_a_row_or_side_by_side_give_their_spread(rng):
     thresholds = 2 * (1 + 0.05 * rng.normal(size=12))
     loops = [iv_loop(DEVICE | {"V_th": value}, rng) * (-1) ** k for k, value in enumerate(thresholds)]
