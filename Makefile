@@ -39,7 +39,7 @@ $(FLOORS)/.installed: pyproject.toml constraints.txt tests/floors.py
 	$(PYTHON) -m venv --clear $(FLOORS)
 	$(FLOORS)/bin/python tests/floors.py > $(FLOORS)/floors.txt
 	$(FLOORS)/bin/python -m pip install --quiet --no-compile --constraint constraints.txt --constraint $(FLOORS)/floors.txt \
-		--editable ".[gpu,cluster,hdf5,tdms,nir,tensorboard]" hypothesis pint pytest xlwt
+		--editable ".[gpu,cluster,hdf5,tdms,nir,tensorboard]" hypothesis pint pypdf pytest xlwt
 	touch $@
 
 demo: setup
