@@ -80,7 +80,7 @@ class ParameterSpace:
             usable = np.isfinite(ahead).all()
             behind = (here - residuals(self.values(point - move))) / step if central or not usable else ahead
             sides = [side for side in (ahead, behind) if np.isfinite(side).all()]
-            columns.append(np.mean(sides, 0) if sides else np.zeros_like(here))
+            columns.append(_slopes(sides[0], sides[-1]) if sides else np.zeros_like(here))
         return np.array(columns).T
 
     def minimise(
@@ -110,3 +110,12 @@ class ParameterSpace:
             objective, first, jacobian, bounds, ftol=gain, xtol=1e-9, gtol=None, max_nfev=max_steps + 2
         )
         return self.values(result.x), bool(result.success)
+
+
+def _slopes(ahead: np.ndarray, behind: np.ndarray) -> np.ndarray:
+    """Return the mean of two one-sided differences, but the gentler one where a residual jumps within the step.
+
+    A fit often ends at the edge of a jump, such as a fold passing a reading. As a slope, it would feign precision.
+    """
+    gentler = np.where(np.abs(ahead) < np.abs(behind), ahead, behind)
+    return np.where(np.abs(ahead - behind) > 0.1 * np.linalg.norm(gentler), gentler, (ahead + behind) / 2)
