@@ -25,6 +25,7 @@ from devsim.showable import Showable
 
 FORMAT = 1
 PROFILES = "device_profiles"
+UNNAMED = "custom"  # the name of a profile that has neither a file nor a `name`
 INTEGRATORS = ("exponential", "euler")
 MAX_SUBSTEPS = 10_000
 _MAX_IN_REPR = 16  # parameters
@@ -264,7 +265,7 @@ def load_profile(profile: ProfileLike) -> Profile:
 def read_profile(reference: Field) -> Profile:
     """Return the profile that a field of another file names or contains."""
     if isinstance(reference.value, dict):
-        return _from_document(reference, "custom")
+        return _from_document(reference, UNNAMED)
     with reference.blame():
         return _from_file(locate("profile", reference.text(), PROFILES, reference.folder))
 
@@ -356,7 +357,7 @@ def _read_model(document: Field, name: str) -> tuple[Model, dict[str, float]]:
 
 
 def _read_device(reference: Field) -> Profile:
-    document, name = reference, "custom"
+    document, name = reference, UNNAMED
     if not isinstance(reference.value, dict):
         with reference.blame():
             path = locate("profile", reference.text(), PROFILES, reference.folder)

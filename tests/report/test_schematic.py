@@ -203,3 +203,12 @@ def test_a_device_in_a_circuit_has_its_profiles_name():
             ("Y_1", "selector"),
             ("Y_2", "selector"),
         }
+
+
+def test_a_device_without_a_name_is_given_none():
+    own = devsim.load_profile("ideal_switch").to_dict()
+    del own["name"]
+    assert "device" in texts(own)
+    assert ("X", "device", "a_1", "ground", "") in rows(
+        row_of_cells(2, X={"device": own, "between": ["a_1", "0"]})
+    )

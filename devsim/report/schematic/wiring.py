@@ -9,10 +9,14 @@ from devsim.physics import cells
 from devsim.physics.bench import PARAMETERS, default_source
 from devsim.physics.circuit import GROUND, UNITS, Circuit, Part
 from devsim.physics.expression import evaluate
-from devsim.physics.profile import Profile
+from devsim.physics.profile import UNNAMED, Profile
 from devsim.report.schematic.netlist import Element, Netlist, typeset
 
 _FEW_PARTS = 12  # up to which every cell of a row or grid is drawn
+
+
+def _name(profile: Profile) -> str:
+    return "device" if profile.name == UNNAMED else profile.name
 
 
 def bench_netlist(profile: Profile) -> Netlist:
@@ -33,7 +37,7 @@ def bench_netlist(profile: Profile) -> Netlist:
         for name in places
         if name in given
     ]
-    device = Element("device", (inner, GROUND), profile.name)
+    device = Element("device", (inner, GROUND), _name(profile))
     if not parts and source == default_source({}):  # the drive's unit will choose
         return Netlist([Element("source", (top, GROUND), "source", "V or I"), device])
     return Netlist([Element(source, (top, GROUND), model.input), *parts, device])
@@ -42,7 +46,7 @@ def bench_netlist(profile: Profile) -> Netlist:
 def synapse_netlist(profile: Profile) -> Netlist:
     model = profile.model
     source = Element("current" if model.input_unit == "A" else "voltage", ("top", GROUND), model.input)
-    return Netlist([source, Element("device", ("top", GROUND), profile.name)])
+    return Netlist([source, Element("device", ("top", GROUND), _name(profile))])
 
 
 def circuit_netlist(profile: Profile) -> Netlist:
@@ -59,7 +63,8 @@ def circuit_netlist(profile: Profile) -> Netlist:
 
     def value(part: Part) -> str:
         if part.device:
-            return written.get("devices").get(entries[part.name].get("device").text()).get("name").text()
+            name = written.get("devices").get(entries[part.name].get("device").text()).get("name").text()
+            return "" if name == UNNAMED else name
         if part.form or part.value.value == profile.model.input:
             return part.form or profile.model.input
         return typeset(float(evaluate(part.value, profile.parameters)), UNITS[part.kind])
