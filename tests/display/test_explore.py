@@ -109,7 +109,7 @@ def test_the_picture_holds_the_model_s_line_once_and_a_saved_figure_holds_it_too
     moved = dark(shown(explorer))
     assert (moved & ~first).sum() > 500 and (first & ~moved).sum() > 500
     assert explorer.figure.axes[0].get_ylim() == limits
-    explorer.figure.savefig(saved := io.BytesIO(), format="png")
+    explorer.figure.savefig(saved := io.BytesIO(), format="png", dpi=explorer.figure.dpi)
     assert (dark(saved.getvalue()) & moved & ~first).sum() > 500
 
 
@@ -215,6 +215,15 @@ def test_without_data_a_bare_device_shows_its_loop():
     on = voltage > np.where(np.arange(121) <= 60, 2.52, 0.52)
     np.testing.assert_allclose(current, voltage / np.where(on, 1e3, 50e3), atol=1e-12)
     assert "threshold 2.52 V, hold 520 mV" in status(explorer)
+
+
+def test_a_slider_for_the_bench_gets_an_oscillation_or_says_that_it_does_nothing():
+    explorer = devsim.explore("ideal_switch", sliders=["C_m"])
+    spikes = (model_lines(explorer)[0][:, 1] > 1.2 - 1e-9).sum()
+    explorer.move(C_m=explorer.sliders["C_m"].value / 2)
+    assert "oscillating" in repr(explorer) and "depend" not in status(explorer)
+    assert (model_lines(explorer)[0][:, 1] > 1.2 - 1e-9).sum() >= 2 * spikes > 0
+    assert "does not depend on C_m." in status(devsim.explore("ideal_switch", loop(), ["V_th", "C_m"]))
 
 
 def test_without_data_a_synapse_shows_its_pulses_and_counts_them_whole():

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from devsim.analysis.bias_point import BiasSearch, NoBias
 from devsim.analysis.iv_curve import curve_from
 from devsim.analysis.simulate import simulate_from
 from devsim.analysis.source import on_source
@@ -18,8 +20,9 @@ from devsim.config.units import format_quantity
 from devsim.display.characteristic import conditions, pulse_response
 from devsim.display.explorer.curves import Curve, Outcome, Subject
 from devsim.errors import DevsimError, DevsimWarning
-from devsim.fitting.bench import with_parts
+from devsim.fitting.bench import lacking, with_parts
 from devsim.fitting.objectives.response import bearing_on, observable, unit_of
+from devsim.physics.bench import OSCILLATOR
 from devsim.physics.expression import symbol
 from devsim.physics.model import Model, Parameter
 from devsim.physics.profile import Profile
@@ -38,7 +41,12 @@ def subject_alone(profile: Profile, settings: Field, named: Sequence[str]) -> Su
     stated = dict(settings.mapping(("parameters", *_WAVEFORM, *_SWEEP)))
     stated.pop("parameters", None)
     stated = {key: entry for key, entry in stated.items() if entry.value is not None}
-    profile = with_parts(profile.changed(settings.get("parameters")), named)
+    profile = profile.changed(settings.get("parameters"))
+    if not stated and set(lacking(profile, named)) & set(OSCILLATOR):
+        with suppress(NoBias):  # only an oscillation shows what a load or a capacitor does
+            search = BiasSearch(profile)
+            profile = search.profile.replace(**search.find().bench)
+    profile = with_parts(profile, named)
     if is_synapse(profile.model):
         for entry in stated.values():
             raise entry.error("a synapse is drawn against its count of pulses. Leave this out.")
@@ -64,7 +72,8 @@ def subject_alone(profile: Profile, settings: Field, named: Sequence[str]) -> Su
 
 class _Alone:
     def __init__(self, profile: Profile, shaping: set[str]) -> None:
-        self.profile, self.usual = profile, [name for name in profile.parameters if name in shaping]
+        self.profile, self.shaping = profile, shaping
+        self.usual = [name for name in profile.parameters if name in shaping]
         self.drive: dict[str, tuple[Parameter, float]] = {}
 
     def run(self, values: Mapping[str, float]) -> Outcome:

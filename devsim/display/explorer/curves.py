@@ -64,7 +64,8 @@ class Subject(Protocol):
     """A profile under some conditions, to be run with other values."""
 
     profile: Profile
-    usual: list[str]  # the parameters that shape its curves
+    shaping: set[str]  # the parameters that its curves depend on
+    usual: list[str]  # those of them that have a slider unasked
     drive: dict[str, tuple[Parameter, float]]  # the conditions that may have a slider too
 
     def run(self, values: Mapping[str, float]) -> Outcome: ...

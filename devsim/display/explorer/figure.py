@@ -19,6 +19,7 @@ from devsim.report.layout import draw
 from devsim.report.style import GREY, line_look, marker, short
 from devsim.report.view import View
 
+_DPI = 150  # sharp on most screens, and still quick to send
 _MAX_DOTS, _MAX_FILES_NAMED = 4000, 12
 _REACH = 0.5  # how far the axes follow the model beyond a measurement, in its spans
 _MARGIN, _ROOM = 0.05, 0.2  # beside the curves, in their spans; and where the model has gone beyond the rest
@@ -56,6 +57,7 @@ class LiveFigure:
         is_wide = all(curve.across[1] == "s" for curve in self._first) and len(panels) <= 2
         height = 2.4 / len(panels) ** 0.7 if is_wide else 2.6 if len(panels) <= 3 else 1.8
         self.figure = draw(View(panels, {}, across=1 if is_wide else 3, height=height, share="x" * is_wide))
+        self.figure.set_dpi(_DPI)
         for line in self._lines.values():
             line.set_animated(True)  # which leaves it out of the backdrop, though not out of a saved file
         self._canvas = FigureCanvasAgg(self.figure)

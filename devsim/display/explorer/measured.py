@@ -26,6 +26,7 @@ class Measured:
         read = read_measurements(profile, settings, named)
         self.objectives = read.objectives
         self.profile = read.profile.replace(**read.counted) if read.counted else read.profile
+        self.shaping = read.bearing | set(read.counted)
         self.usual = [name for name in self.profile.parameters if name in read.bearing - set(read.counted)]
         self.drive: dict[str, tuple[Parameter, float]] = {}  # it is part of what was measured
         for each in self.objectives:

@@ -59,6 +59,8 @@ class Explorer(widgets.VBox):
         with np.errstate(all="ignore"):
             self._outcome = subject.run(self._values)
         self.sliders = self._make_sliders(chosen)
+        idle = [name for name in self.sliders if name not in (*subject.shaping, *subject.drive)]
+        self._notes = [f"This curve does not depend on {', '.join(idle)}."] * bool(idle)
         self._live = LiveFigure(self._outcome.curves)
         self._image = widgets.Image(value=self._live.show(self._outcome.curves))
         self._width = round(_PIXELS_PER_INCH * self.figure.get_figwidth())
@@ -203,7 +205,7 @@ class Explorer(widgets.VBox):
     def _tell(self, message: str) -> None:
         self.message = message
         lines = [f'<span style="{_ALERT}">{html.escape(message)}</span>'] * bool(message)
-        lines += map(html.escape, [*self._outcome.summary, *self._outcome.notes])
+        lines += map(html.escape, [*self._outcome.summary, *self._notes, *self._outcome.notes])
         self._status.value = f'<div style="{_TEXT}">{"<br>".join(lines)}</div>'
 
     def _repr_mimebundle_(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any]]:
