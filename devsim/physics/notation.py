@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from html import escape
 
-from devsim.physics.expression import COMPARISONS, Node
+from devsim.physics.expression import COMPARISONS, Node, apply
 from devsim.physics.parser import PI
 
 _SIGNS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "pow": "**", "and": "and", "or": "or"} | COMPARISONS
@@ -47,6 +47,9 @@ def as_mathml(node: Node) -> str:
         return name_as_mathml(node.value)
     if not node.args:
         return "<mi>π</mi>" if node is PI else f"<mn>{as_text(node)}</mn>"
+    if node.op == "div" and node.args[0].op == "div":  # a stack of equal bars would be ambiguous
+        (above, first), second = node.args[0].args, node.args[1]
+        return as_mathml(apply("div", above, apply("mul", first, second)))
     parts = [as_mathml(arg) for arg in node.args]
     if node.op in ("div", "sqrt"):
         tag = "mfrac" if node.op == "div" else "msqrt"

@@ -1,5 +1,6 @@
 """How results show themselves, in a notebook and at a prompt."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -17,6 +18,13 @@ def test_a_profile_shows_its_equations_values_and_source_as_text():
     html = devsim.load_profile(document)._repr_html_()
     assert "<mfrac>" in html and "V_th" in html and "1.2 V" in html
     assert "&lt;script&gt;a &amp; b" in html and "&lt;i&gt;mine" in html and "<script" not in html
+
+
+def test_two_divisions_share_one_bar():
+    document = devsim.load_profile("ideal_switch").to_dict()
+    document["model"]["equations"] = ["i = v * R_on / R_off / (R_on + R_off)"]
+    html = devsim.load_profile(document)._repr_html_()
+    assert html.count("<mfrac>") == 1 and "i=v⋅RonRoff⋅(Ron+Roff)" in re.sub("<.*?>", "", html)
 
 
 def test_the_repr_of_a_large_circuit_is_short():
@@ -39,6 +47,17 @@ def test_a_fit():
     )
     assert repr(fit["R_on"]) == f"Estimate({fit['R_on']})"
     assert "95 % interval" in (html := fit._repr_html_()) and "data:image/png" in html
+
+
+def test_a_bare_devices_proposed_drive_is_in_volts():
+    fit = devsim.fit("ideal_switch", LOOPS / "A_1.csv")
+    assert fit.profile.model.input_unit == "A"  # but the proposed load makes it a voltage
+    assert f"<b>{fit.proposal['drive']:.4g} V</b>" in fit._repr_html_()
+
+
+def test_a_circuit_tells_whether_its_devices_lock():
+    found = devsim.simulate("coupled_pair", "14 V", "120 us")
+    assert "<td>0.500</td>" in found._repr_html_()
 
 
 @pytest.mark.long
