@@ -58,9 +58,9 @@ def draw(view: View, width: float | None = None, for_print: bool = False) -> Res
                     getattr(ax, f"{side}axis").label.set_visible(is_outer)
                     ax.tick_params(**{"labelbottom" if side == "x" else "labelleft": is_outer})
         for ax in figure.axes:
-            ax.tick_params(
-                labelsize=size
-            )  # since further ticks are made as it is saved, under other settings
+            # Further ticks are made as it is saved, under other settings, and any one may set the margin.
+            for axis in (ax.xaxis, ax.yaxis):
+                axis.set_tick_params(labelsize=size, length=axis.majorTicks[0].tick1line.get_markersize())
             _finish(ax, (width / columns - 0.6, row - 0.15))
         _legend_above(figure, *_keys(axes), view.legend_title)
     return figure

@@ -42,6 +42,13 @@ def test_no_text_is_clipped_overlapped_or_of_another_size(folder, inches):
     assert found and not any(found.values()), found
 
 
+def test_ticks_made_while_saving_take_the_same_room_as_the_first():
+    figure = devsim.plot(devsim.iv("selector", range="25mV:3V:20"))
+    figure.as_bytes("svg")
+    ticks = [tick for ax in figure.axes for axis in (ax.xaxis, ax.yaxis) for tick in axis.majorTicks]
+    assert len(ticks) > 4 and {tick.get_tick_padding() for tick in ticks} == {2.5}
+
+
 @pytest.mark.long
 @EACH_FOLDER
 def test_every_figure_has_its_numbers_beside_it(printed, folder):
